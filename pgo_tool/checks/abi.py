@@ -8,7 +8,7 @@ from pgo_tool.checks.layouts import compare, is_wrong
 from pgo_tool.checks.remedies import remedies
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
-from pgo_tool.model import Finding, MemberPair
+from pgo_tool.findings import Finding, MemberPair
 from pgo_tool.words import listed
 
 _LISTED_TYPES = 8

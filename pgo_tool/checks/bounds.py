@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from pgo_tool.checks.frames import CallSite
 from pgo_tool.checks.graph import Doubt, Graph, components
-from pgo_tool.model import Frame
+from pgo_tool.findings import Frame
 
 
 class Bounds:

@@ -14,7 +14,7 @@ from pgo_tool.checks.names import spellings
 from pgo_tool.config.checks import ChecksTable, FunctionTable
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
-from pgo_tool.model import Finding
+from pgo_tool.findings import Finding
 
 _NOTHING = FunctionTable("")
 

@@ -9,7 +9,7 @@ from pgo_tool.checks.declarations import Declarations
 from pgo_tool.checks.frames import CallSite, Walk
 from pgo_tool.checks.listing import Listing
 from pgo_tool.checks.values import Kind
-from pgo_tool.model import Frame
+from pgo_tool.findings import Frame
 
 _MOST_WRAPPERS = 3
 _VENEER = re.compile(r"__.*_veneer|__Thumb\w+Thunk_.*")

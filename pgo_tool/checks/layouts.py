@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from pgo_tool.binary.types import Member, Type
-from pgo_tool.model import MemberPair, Side
+from pgo_tool.findings import MemberPair, Side
 
 PADS = "padding"
 _PADDING = re.compile(

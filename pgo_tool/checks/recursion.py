@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pgo_tool.checks.graph import Graph, components
 from pgo_tool.config.checks import ChecksTable
-from pgo_tool.model import Finding
+from pgo_tool.findings import Finding
 
 
 def check_recursion(graph: Graph, table: ChecksTable) -> Iterator[Finding]:

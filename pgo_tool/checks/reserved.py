@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from pgo_tool.binary.elf import STT_OBJECT, Elf, Section
 from pgo_tool.config.checks import ChecksTable, ReservedTable
-from pgo_tool.model import Finding, align_up
+from pgo_tool.findings import Finding
+from pgo_tool.model import align_up
 
 _MEMORIES = {"ddr": "DDR", "msm": "MSMC", "l2": "L2"}
 _HELD = re.compile(r"\.mem_(ddr|msm|l2)(?:[.:].*)?")

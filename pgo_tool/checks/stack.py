@@ -7,7 +7,7 @@ from pgo_tool.checks.bounds import Bounds
 from pgo_tool.checks.entries import Entries
 from pgo_tool.checks.graph import Doubt, Graph
 from pgo_tool.config.checks import ChecksTable
-from pgo_tool.model import Finding, Frame, StackUse
+from pgo_tool.findings import Finding, Frame, StackUse
 
 _LISTED_DOUBTS = 12
 _EXCEPTION_FRAME = "(exception frame)"

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from pgo_tool.checks.names import spellings
 from pgo_tool.config.checks import WaiverTable
-from pgo_tool.model import Finding
+from pgo_tool.findings import Finding
 
 
 def waive(

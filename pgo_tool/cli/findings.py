@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pgo_tool.errors import FirmwareError
-from pgo_tool.model import Checked
+from pgo_tool.findings import Checked
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pgo_tool.arch import CPUS
 from pgo_tool.cli.options import add_config
 from pgo_tool.config.preset import find_preset, preset_names
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.files import write_whole
+from pgo_tool.pipeline.storage.files import write_whole
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -67,8 +67,8 @@ def run(arguments: Namespace) -> None:
     from pgo_tool.model import Plan
     from pgo_tool.pipeline import advice
     from pgo_tool.pipeline.bare import profile_bare, read_bare
-    from pgo_tool.pipeline.files import write_whole
-    from pgo_tool.pipeline.sweeps import NOTE_SIZES, sweep_of
+    from pgo_tool.pipeline.results.sweeps import NOTE_SIZES, sweep_of
+    from pgo_tool.pipeline.storage.files import write_whole
     from pgo_tool.report.progress import progress
     from pgo_tool.report.sweep import split_lines, sweep_table
 

@@ -102,8 +102,8 @@ def _prioritise(options: _Options) -> None:
     from pgo_tool.layout.sweep import Sweep
     from pgo_tool.pipeline.advice import prepare
     from pgo_tool.pipeline.bare import profile_bare, read_bare
-    from pgo_tool.pipeline.files import write_whole
-    from pgo_tool.pipeline.sweeps import splits_of
+    from pgo_tool.pipeline.results.sweeps import splits_of
+    from pgo_tool.pipeline.storage.files import write_whole
     from pgo_tool.report.progress import progress
     from pgo_tool.report.sweep import linker_lines, split_lines
 

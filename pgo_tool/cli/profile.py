@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from pgo_tool.pipeline.bare import profile_bare, read_bare
-    from pgo_tool.pipeline.files import write_whole
+    from pgo_tool.pipeline.storage.files import write_whole
     from pgo_tool.profiles.stored import encode_profile
     from pgo_tool.report.progress import progress
 

@@ -9,7 +9,7 @@ from pgo_tool.binary.types import read_types
 from pgo_tool.checks.abi import check_abi
 from pgo_tool.checks.waivers import waive
 from pgo_tool.config.checks import ChecksTable
-from pgo_tool.model import Checked
+from pgo_tool.findings import Checked
 from pgo_tool.toolchain.opencl import compile_kernel
 
 

@@ -28,8 +28,8 @@ from pgo_tool.model import (
     UnitKey,
 )
 from pgo_tool.pipeline.bare import Bare
-from pgo_tool.pipeline.machine import resolve_machine
-from pgo_tool.pipeline.rules import resolve_rules
+from pgo_tool.pipeline.project.machine import resolve_machine
+from pgo_tool.pipeline.project.rules import resolve_rules
 
 _OUR_SECTIONS = ".pgo."
 _OUR_SLOW_SECTIONS = ".pgo.ordered", ".pgo.rest", ".pgo.boot"

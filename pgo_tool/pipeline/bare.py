@@ -16,8 +16,8 @@ from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Machine, Profile, Run, Span
 from pgo_tool.pipeline.imports import Subject, with_imports
-from pgo_tool.pipeline.machine import find_boot, resolve_machine
-from pgo_tool.pipeline.store import open_store
+from pgo_tool.pipeline.project.machine import find_boot, resolve_machine
+from pgo_tool.pipeline.storage.store import open_store
 from pgo_tool.profiles.attribute import attribute
 from pgo_tool.toolchain.linkmap import read_map
 
@@ -86,7 +86,7 @@ def _run(bare: Bare, workloads: Sequence[WorkloadTable]) -> tuple[Run, ...]:
     regions = tuple((bare.regions or {}).values())
     board = Board(bare.elf, bare.boot, bare.machine, bare.config.simulator, regions, glue)
     if store := open_store(bare.config, None):
-        from pgo_tool.pipeline.cached import profiled_runs
+        from pgo_tool.pipeline.storage.cached import profiled_runs
 
         return profiled_runs(board, workloads, store)
     return run_workloads(board, workloads)

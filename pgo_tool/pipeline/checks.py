@@ -18,7 +18,7 @@ from pgo_tool.checks.waivers import waive
 from pgo_tool.config.checks import ChecksTable
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import FirmwareError, UsageError
-from pgo_tool.model import Checked
+from pgo_tool.findings import Checked
 from pgo_tool.report.findings import findings_text
 from pgo_tool.report.result import Result
 

@@ -9,9 +9,9 @@ from pgo_tool.binary.strip import stripped
 from pgo_tool.config.load import declared_inputs, load_config
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.claim import claimed
-from pgo_tool.pipeline.files import write_whole
-from pgo_tool.pipeline.stamp import digest_of, link_key, recall, remember
+from pgo_tool.pipeline.storage.claim import claimed
+from pgo_tool.pipeline.storage.files import write_whole
+from pgo_tool.pipeline.storage.stamp import digest_of, link_key, recall, remember
 from pgo_tool.report.progress import progress
 from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.depfile import linker_prerequisites, write_depfile
@@ -54,7 +54,7 @@ def link(
             _clear(folder)
             with progress() as step:
                 # These load NumPy and Numba.
-                from pgo_tool.pipeline.compiler_profile import optimize_with_profile
+                from pgo_tool.pipeline.compiler.job import optimize_with_profile
                 from pgo_tool.pipeline.optimize import optimize
 
                 job = config, command, baseline, plain.words, step

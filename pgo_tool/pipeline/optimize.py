@@ -14,25 +14,25 @@ from pgo_tool.emit.priorities import priority_text
 from pgo_tool.errors import UsageError
 from pgo_tool.layout.ranking import rank
 from pgo_tool.model import Plan, Profile, Rules, Run
-from pgo_tool.pipeline.acceptance import accept
-from pgo_tool.pipeline.cached import profiled_runs, searched
 from pgo_tool.pipeline.checks import check_image, passed, with_findings
 from pgo_tool.pipeline.imports import Subject, with_imports
-from pgo_tool.pipeline.kept import Candidate, reached, start_from
-from pgo_tool.pipeline.own_placement import own_placement_notes
-from pgo_tool.pipeline.project import Project, leaving_room, read_project
-from pgo_tool.pipeline.relink import Linked, LinkFailed, relink
-from pgo_tool.pipeline.replay import replay, text_of_plan
-from pgo_tool.pipeline.report_files import write_reports
-from pgo_tool.pipeline.results import describe_result, weighted_cycles
-from pgo_tool.pipeline.rules import project_rules
-from pgo_tool.pipeline.safety import external_memory_notes
-from pgo_tool.pipeline.search import link_best
-from pgo_tool.pipeline.splitting import link_split
-from pgo_tool.pipeline.stamp import Outcome, digest_of
-from pgo_tool.pipeline.store import open_store
-from pgo_tool.pipeline.sweeps import sweep_figures
-from pgo_tool.pipeline.verify import board_for
+from pgo_tool.pipeline.placing.kept import Candidate, reached, start_from
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.placing.replay import replay, text_of_plan
+from pgo_tool.pipeline.placing.search import link_best
+from pgo_tool.pipeline.placing.splitting import link_split
+from pgo_tool.pipeline.project.read import Project, leaving_room, read_project
+from pgo_tool.pipeline.project.remarks import own_placement_notes
+from pgo_tool.pipeline.project.rules import project_rules
+from pgo_tool.pipeline.project.safety import external_memory_notes
+from pgo_tool.pipeline.results.figures import describe_result, weighted_cycles
+from pgo_tool.pipeline.results.report_files import write_reports
+from pgo_tool.pipeline.results.sweeps import sweep_figures
+from pgo_tool.pipeline.storage.cached import profiled_runs, searched
+from pgo_tool.pipeline.storage.stamp import Outcome, digest_of
+from pgo_tool.pipeline.storage.store import open_store
+from pgo_tool.pipeline.verification.acceptance import accept
+from pgo_tool.pipeline.verification.runs import board_for
 from pgo_tool.profiles.attribute import attribute
 from pgo_tool.profiles.stored import encode_profile
 from pgo_tool.report.result import Result

@@ -8,7 +8,7 @@ import msgspec
 from filelock import FileLock
 
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.files import write_whole
+from pgo_tool.pipeline.storage.files import write_whole
 from pgo_tool.report.comparison import Comparison
 from pgo_tool.report.history import Entry, encode_history, entry_for, read_history, with_entry
 from pgo_tool.report.junit import junit

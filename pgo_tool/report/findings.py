@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from pgo_tool.model import Checked, Finding, Frame, Side, StackUse
+from pgo_tool.findings import Checked, Finding, Frame, Side, StackUse
 from pgo_tool.report.summary import table
 from pgo_tool.words import printable
 

@@ -5,7 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from pgo_tool.model import Cache, Cost, Finding, Split, StackUse, SweepRow
+from pgo_tool.findings import Finding, StackUse
+from pgo_tool.model import Cache, Cost, Split, SweepRow
 
 VERSION = 1
 

@@ -9,11 +9,11 @@ from programs import Built
 
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Plan
-from pgo_tool.pipeline.project import read_project
-from pgo_tool.pipeline.readback import read_back
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.rules import project_rules
-from pgo_tool.pipeline.verify import board_for
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import read_project
+from pgo_tool.pipeline.project.rules import project_rules
+from pgo_tool.pipeline.verification.readback import read_back
+from pgo_tool.pipeline.verification.runs import board_for
 from pgo_tool.profiles.attribute import attribute
 from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import parse_command

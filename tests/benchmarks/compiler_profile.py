@@ -15,10 +15,10 @@ from filelock import FileLock
 
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Plan
-from pgo_tool.pipeline.project import read_project
-from pgo_tool.pipeline.recompile import build_with_profile
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.verify import board_for
+from pgo_tool.pipeline.compiler.recompile import build_with_profile
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import read_project
+from pgo_tool.pipeline.verification.runs import board_for
 from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.linker import link_as_asked

@@ -18,10 +18,10 @@ from bench import Chip, Subject
 from programs import PROGRAMS, build
 
 from pgo_tool.errors import FirmwareError
-from pgo_tool.pipeline.copies import check_copies
-from pgo_tool.pipeline.readback import read_back
-from pgo_tool.pipeline.relink import LinkFailed
-from pgo_tool.pipeline.splitting import read_source
+from pgo_tool.pipeline.placing.relink import LinkFailed
+from pgo_tool.pipeline.placing.splitting import read_source
+from pgo_tool.pipeline.verification.copies import check_copies
+from pgo_tool.pipeline.verification.readback import read_back
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 from split.shuffle import link_at_random

@@ -10,7 +10,7 @@ from pgo_tool.layout.heat import block_counts, unit_instructions
 from pgo_tool.layout.selection import select
 from pgo_tool.layout.traffic import calls_made
 from pgo_tool.model import Plan, Slot
-from pgo_tool.pipeline.relink import relink
+from pgo_tool.pipeline.placing.relink import relink
 from pgo_tool.toolchain.linker import link_again, map_of
 from pgo_tool.toolchain.linkmap import read_map
 

@@ -61,7 +61,7 @@ def test_exceptions_unwind_through_moved_code(firmware, linker, memory, budget):
 
 def test_an_unwind_index_out_of_order_is_caught_without_a_workload(firmware, monkeypatch):
     use_exceptions(firmware)
-    monkeypatch.setattr("pgo_tool.pipeline.relink.with_sorted_index", lambda elf: elf)
+    monkeypatch.setattr("pgo_tool.pipeline.placing.relink.with_sorted_index", lambda elf: elf)
     firmware.configure('pin = ["dsp::relay"]', fast=FAST.replace("ITCM", "RAM"), workload="")
 
     assert "has lost its entry in .ARM.exidx" in firmware.refused(1)

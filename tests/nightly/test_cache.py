@@ -12,8 +12,8 @@ from link.firmware import WORKLOAD, run
 from nightly.projects import READER, configure, pipeline_source, results, use_pipeline
 
 from pgo_tool.model import Span
-from pgo_tool.pipeline.store import Store
-from pgo_tool.pipeline.values import decode, encode
+from pgo_tool.pipeline.storage.store import Store
+from pgo_tool.pipeline.storage.values import decode, encode
 
 PROFILE, PLAN = "it has the profile", "it has the plan"
 

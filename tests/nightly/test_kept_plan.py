@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from nightly.projects import STAGES, configure, pipeline_source, results, use_pipeline
 
-from pgo_tool.pipeline import relink
+from pgo_tool.pipeline.placing import relink
 
 START = 'start-from = "kept.toml"\n'
 

@@ -12,7 +12,7 @@ from link.firmware import SLOW
 from report.results import HELD_OUT, TRAINED, function, prepare, result
 
 from pgo_tool.model import Blocks, Cache, Machine, Memory, Span
-from pgo_tool.pipeline.report_files import path_shortener
+from pgo_tool.pipeline.results.report_files import path_shortener
 from pgo_tool.timing.cache import Fetcher
 
 

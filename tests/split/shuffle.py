@@ -3,8 +3,8 @@
 import random
 
 from pgo_tool.model import Chain, Plan, Slot
-from pgo_tool.pipeline.relink import relink
-from pgo_tool.pipeline.splitting import untouched
+from pgo_tool.pipeline.placing.relink import relink
+from pgo_tool.pipeline.placing.splitting import untouched
 from pgo_tool.split.encode import OutOfReach
 from pgo_tool.split.program import SLOW, Routed, SplitProgram, assemble_chain
 

@@ -10,13 +10,13 @@ from split.shuffle import link_at_random, link_chains
 
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Chain, Plan
-from pgo_tool.pipeline.copies import check_copies
-from pgo_tool.pipeline.project import read_project
-from pgo_tool.pipeline.readback import read_back
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.rules import project_rules
-from pgo_tool.pipeline.splitting import read_source
-from pgo_tool.pipeline.verify import board_for
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.placing.splitting import read_source
+from pgo_tool.pipeline.project.read import read_project
+from pgo_tool.pipeline.project.rules import project_rules
+from pgo_tool.pipeline.verification.copies import check_copies
+from pgo_tool.pipeline.verification.readback import read_back
+from pgo_tool.pipeline.verification.runs import board_for
 from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.linker import link_as_asked

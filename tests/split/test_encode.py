@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgo_tool.binary.equivalence_decode import Does, decode
+from pgo_tool.binary.equivalence.decode import Does, decode
 from pgo_tool.split import encode
 from pgo_tool.split.encode import ALWAYS, LINKING, OutOfReach
 from pgo_tool.split.flow import Kind, NotUnderstood, _classify

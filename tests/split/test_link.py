@@ -8,7 +8,7 @@ from link.firmware import FAST, ITCM, SLOW, TARGET
 from split.shuffle import link_at_random
 
 from pgo_tool.pipeline import optimize
-from pgo_tool.pipeline.splitting import read_source
+from pgo_tool.pipeline.placing.splitting import read_source
 from pgo_tool.split import encode
 
 SPLIT = "split = true"

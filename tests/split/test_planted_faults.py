@@ -7,11 +7,11 @@ import pytest
 from split.subject import FPU, Subject, use
 
 from pgo_tool.binary.elf import parse_elf
-from pgo_tool.binary.equivalence_code import Code, code_runs
-from pgo_tool.binary.equivalence_decode import Does
+from pgo_tool.binary.equivalence.code import Code, code_runs
+from pgo_tool.binary.equivalence.decode import Does
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Span
-from pgo_tool.pipeline.copies import check_copies
+from pgo_tool.pipeline.verification.copies import check_copies
 from pgo_tool.split import assemble, encode, rewrite
 
 

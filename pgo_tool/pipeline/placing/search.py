@@ -10,8 +10,8 @@ from pgo_tool.layout.heat import slow_memory
 from pgo_tool.layout.ordering import gather_hot, order_hot
 from pgo_tool.layout.selection import select
 from pgo_tool.model import Image, Machine, Memory, Profile, Rules, Span
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.project.read import Project
 
 _TRIALS = 6
 _ALIGNMENT_SLACK = 64

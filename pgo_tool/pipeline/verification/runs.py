@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Evidence, Run, Span
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.simulate.run import Board, run_boot_copy, run_workloads
 
 _REMEDY = (

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from pgo_tool.model import Run
-from pgo_tool.pipeline.copies import check_copies
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.readback import read_back
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.verify import verify
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.verification.copies import check_copies
+from pgo_tool.pipeline.verification.readback import read_back
+from pgo_tool.pipeline.verification.runs import verify
 
 
 def accept(project: Project, linked: Linked, before: Sequence[Run]) -> tuple[Run, ...]:

@@ -9,9 +9,9 @@ from pgo_tool.layout.ordering import gather_hot
 from pgo_tool.layout.selection import select
 from pgo_tool.layout.traffic import plain_traffic
 from pgo_tool.model import Cache, Image, Machine, Plan, Profile, Rules, Slot
-from pgo_tool.pipeline.project import Project, linked_with_relocations
-from pgo_tool.pipeline.relink import Linked, LinkFailed, relink
-from pgo_tool.pipeline.search import fit, free_bytes, link_ordered
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.placing.search import fit, free_bytes, link_ordered
+from pgo_tool.pipeline.project.read import Project, linked_with_relocations
 from pgo_tool.split.choice import choose_chains
 from pgo_tool.split.program import SLOW, Routed, SplitProgram
 from pgo_tool.split.source import Source

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from pgo_tool import __version__
 from pgo_tool.emit.plan_file import Reached, read_reached
 from pgo_tool.model import Plan, Profile, Rules, Run
-from pgo_tool.pipeline.acceptance import accept
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked, LinkFailed, relink
-from pgo_tool.pipeline.replay import replay
-from pgo_tool.pipeline.results import weighted_cycles
-from pgo_tool.pipeline.stamp import digest_of
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.placing.replay import replay
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.results.figures import weighted_cycles
+from pgo_tool.pipeline.storage.stamp import digest_of
+from pgo_tool.pipeline.verification.acceptance import accept
 
 _ROOM_STEPS = 16  # For each doubling. Small edits change the room a little, and should not count.
 

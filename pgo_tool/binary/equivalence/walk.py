@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from pgo_tool.binary.equivalence_code import Code
-from pgo_tool.binary.equivalence_decode import Does, Instruction
+from pgo_tool.binary.equivalence.code import Code
+from pgo_tool.binary.equivalence.decode import Does, Instruction
 from pgo_tool.model import Image, Span
 
 _SPINS = -1

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.files import PARTIAL
+from pgo_tool.pipeline.storage.files import PARTIAL
 
 LOCK_NAME = "lock"
 

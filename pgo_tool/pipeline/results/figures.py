@@ -8,11 +8,11 @@ import numpy as np
 from pgo_tool.collector import collector_paused
 from pgo_tool.config.schema import Config
 from pgo_tool.model import Machine, Profile, Rules, Run
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.reasons import Reasons
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.tallies import Tally, reached, tally
-from pgo_tool.pipeline.verify import compared
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.results.reasons import Reasons
+from pgo_tool.pipeline.results.tallies import Tally, reached, tally
+from pgo_tool.pipeline.verification.runs import compared
 from pgo_tool.report.result import (
     Amount,
     Caller,

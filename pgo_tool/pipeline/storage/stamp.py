@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from pgo_tool.pipeline.claim import LOCK_NAME
-from pgo_tool.pipeline.files import write_whole
+from pgo_tool.pipeline.storage.claim import LOCK_NAME
+from pgo_tool.pipeline.storage.files import write_whole
 from pgo_tool.release import fingerprint
 
 _NAME = "stamp.json"

@@ -17,9 +17,9 @@ from pgo_tool.emit.script import Patcher
 from pgo_tool.emit.selectors import Selectors
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Machine, Memory, Run, Span, UnitKey
-from pgo_tool.pipeline.late_copy import find_late_copy
-from pgo_tool.pipeline.link_time import with_defining_files
-from pgo_tool.pipeline.machine import find_boot, resolve_machine
+from pgo_tool.pipeline.project.late_copy import find_late_copy
+from pgo_tool.pipeline.project.link_time import with_defining_files
+from pgo_tool.pipeline.project.machine import find_boot, resolve_machine
 from pgo_tool.toolchain.command import LinkCommand
 from pgo_tool.toolchain.home import Home, find_home
 from pgo_tool.toolchain.linker import link_again, linker_view, map_of

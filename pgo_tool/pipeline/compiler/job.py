@@ -12,13 +12,13 @@ import msgspec
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.model import Plan, Run
+from pgo_tool.pipeline.compiler.recompile import ProfileBuild, build_with_profile
 from pgo_tool.pipeline.optimize import optimize
-from pgo_tool.pipeline.project import Project, read_project
-from pgo_tool.pipeline.recompile import ProfileBuild, build_with_profile
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.results import weighted_cycles
-from pgo_tool.pipeline.stamp import Outcome
-from pgo_tool.pipeline.verify import board_for, output_difference
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project, read_project
+from pgo_tool.pipeline.results.figures import weighted_cycles
+from pgo_tool.pipeline.storage.stamp import Outcome
+from pgo_tool.pipeline.verification.runs import board_for, output_difference
 from pgo_tool.report.result import Flash, Result
 from pgo_tool.simulate.run import Board, run_workloads
 from pgo_tool.toolchain.command import LinkCommand

@@ -12,7 +12,7 @@ from pathlib import Path
 from pgo_tool.config.schema import Config
 from pgo_tool.config.tables import parse_size
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.files import PARTIAL, write_whole
+from pgo_tool.pipeline.storage.files import PARTIAL, write_whole
 
 FOLDER_VARIABLE, SIZE_VARIABLE = "PGO_LAYOUT_CACHE", "PGO_LAYOUT_CACHE_SIZE"
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pgo_tool.binary.elf import STT_FUNC, is_elf, parse_elf
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.rules import matches
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.project.rules import matches
 from pgo_tool.toolchain.link_inputs import ProjectObject, mirrored
 from pgo_tool.toolchain.linkmap import InputSection
 from pgo_tool.toolchain.script import file_matches

@@ -12,8 +12,8 @@ from pgo_tool.binary.unwind import CANNOT_UNWIND, points_to_table, unwound_funct
 from pgo_tool.emit.script import ORDERED_SECTION, REST_SECTION, fast_section
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import align_up
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.toolchain.linker import map_of
 from pgo_tool.toolchain.linkmap import read_map
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgo_tool.binary.names import readable
 from pgo_tool.model import Function, Image, Profile
-from pgo_tool.pipeline.project import Project
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.words import listed
 
 _LISTED = 8

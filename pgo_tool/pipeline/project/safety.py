@@ -8,7 +8,7 @@ import numpy as np
 from pgo_tool.binary.image import Code
 from pgo_tool.binary.unwind import is_out_of_reach, unwound_functions
 from pgo_tool.model import Span
-from pgo_tool.pipeline.project import Project
+from pgo_tool.pipeline.project.read import Project
 
 _EXTERNAL = Span(0x60000000, 0xE0000000)  # In the address map of every Cortex-M.
 

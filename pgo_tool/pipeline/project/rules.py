@@ -11,10 +11,10 @@ from pgo_tool.config.priorities import Priority, read_priorities
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Rules, Unit
-from pgo_tool.pipeline.link_time import hides_files, is_path
-from pgo_tool.pipeline.own_placement import listed_once, runs_from_slow_memory
-from pgo_tool.pipeline.project import IN_FAST_MEMORY, Project
-from pgo_tool.pipeline.safety import unsafe_units
+from pgo_tool.pipeline.project.link_time import hides_files, is_path
+from pgo_tool.pipeline.project.read import IN_FAST_MEMORY, Project
+from pgo_tool.pipeline.project.remarks import listed_once, runs_from_slow_memory
+from pgo_tool.pipeline.project.safety import unsafe_units
 
 _LISTED = 10
 _EXCLUDED = "[layout] exclude names it"

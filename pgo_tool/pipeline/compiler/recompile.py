@@ -19,9 +19,9 @@ from pgo_tool.binary.elf import parse_elf, read_elf
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.model import Run, Span
-from pgo_tool.pipeline.machine import find_boot
-from pgo_tool.pipeline.placed_code import named_functions, reasons_to_keep
-from pgo_tool.pipeline.project import Project
+from pgo_tool.pipeline.compiler.placed_code import named_functions, reasons_to_keep
+from pgo_tool.pipeline.project.machine import find_boot
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.profiles import gcov
 from pgo_tool.simulate.run import Board, run_workloads
 from pgo_tool.toolchain.command import Argument, LinkCommand

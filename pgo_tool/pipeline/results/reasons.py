@@ -9,10 +9,10 @@ from pgo_tool.layout.heat import slow_memory, unit_instructions
 from pgo_tool.layout.packing import out_of_reach
 from pgo_tool.layout.traffic import calls_made
 from pgo_tool.model import Profile, Rules
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked
-from pgo_tool.pipeline.rules import matches
-from pgo_tool.pipeline.tallies import Tally
+from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.project.rules import matches
+from pgo_tool.pipeline.results.tallies import Tally
 from pgo_tool.report.result import CopyPlace
 from pgo_tool.words import counted, figure, share
 

@@ -11,11 +11,11 @@ from pgo_tool.binary.elf import Elf
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Profile, Rules, Run
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked, LinkFailed
-from pgo_tool.pipeline.replay import replay, text_of_plan
-from pgo_tool.pipeline.store import Store, open_store
-from pgo_tool.pipeline.values import content_key, decode, encode
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed
+from pgo_tool.pipeline.placing.replay import replay, text_of_plan
+from pgo_tool.pipeline.project.read import Project
+from pgo_tool.pipeline.storage.store import Store, open_store
+from pgo_tool.pipeline.storage.values import content_key, decode, encode
 from pgo_tool.simulate.folder import Folder
 from pgo_tool.simulate.run import UNICORN_FAMILIES, Board, run_workloads
 

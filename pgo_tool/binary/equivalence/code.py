@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from pgo_tool.binary.elf import Elf
-from pgo_tool.binary.equivalence_decode import Does, Instruction, decode
+from pgo_tool.binary.equivalence.decode import Does, Instruction, decode
 from pgo_tool.binary.exceptions import Unwinder
 from pgo_tool.model import Span
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pgo_tool.binary.elf import Elf
-from pgo_tool.binary.equivalence_code import Code, code_runs
-from pgo_tool.binary.equivalence_decode import Does, Instruction
-from pgo_tool.binary.equivalence_walk import Mismatch, Walk
+from pgo_tool.binary.equivalence.code import Code, code_runs
+from pgo_tool.binary.equivalence.decode import Does, Instruction
+from pgo_tool.binary.equivalence.walk import Mismatch, Walk
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Image, Span, Unit
 

@@ -8,10 +8,10 @@ from pgo_tool.emit.plan_file import Reached, plan_text, read_chains, read_plan
 from pgo_tool.errors import UsageError
 from pgo_tool.layout.shedding import in_the_way, to_shed
 from pgo_tool.model import Image, Plan, Profile, Rules
-from pgo_tool.pipeline.project import Project
-from pgo_tool.pipeline.relink import Linked, LinkFailed, relink
-from pgo_tool.pipeline.search import fit_whole
-from pgo_tool.pipeline.splitting import read_source, untouched
+from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.pipeline.placing.search import fit_whole
+from pgo_tool.pipeline.placing.splitting import read_source, untouched
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.split.encode import OutOfReach
 from pgo_tool.split.program import Routed, SplitProgram
 

@@ -14,8 +14,8 @@ from pgo_tool.emit.boot import call_through_copy, copy_symbols, enter_through_co
 from pgo_tool.emit.script import fast_section
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Plan, Span, UnitKey
-from pgo_tool.pipeline.machine import find_boot
-from pgo_tool.pipeline.project import Project
+from pgo_tool.pipeline.project.machine import find_boot
+from pgo_tool.pipeline.project.read import Project
 from pgo_tool.split.encode import OutOfReach
 from pgo_tool.split.program import Routed
 from pgo_tool.split.rewrite import Unexpected, placeholder_source, rewrite

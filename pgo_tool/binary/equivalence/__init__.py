@@ -1,0 +1,1 @@
+"""Proves that a split image does what the unsplit one does."""

@@ -1,0 +1,1 @@
+"""Compiles the project again with the compiler's own profile."""

@@ -1,0 +1,1 @@
+"""Gets from a profile or a stored plan to a linked image."""

@@ -1,0 +1,1 @@
+"""What the baseline link shows of a project, and what may move in it."""

@@ -1,0 +1,1 @@
+"""The figures and files that describe a finished link."""

@@ -1,0 +1,1 @@
+"""What a new image must pass before it is published."""
