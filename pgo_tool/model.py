@@ -34,6 +34,9 @@ class Span(NamedTuple):
     def holds(self, address: int) -> bool:
         return self.start <= address < self.end
 
+    def holds_each(self, addresses: Ints) -> Flags:
+        return (addresses >= self.start) & (addresses < self.end)
+
 
 @dataclass(frozen=True)
 class Cache:
@@ -191,6 +194,7 @@ class Recording:
 
     blocks: Blocks
     counts: Ints
+    """A block that mostly waits counts once."""
     misses: Ints
     trace: BlockIds
     """The order of the blocks: all of a short run, evenly spread windows of a long one."""
@@ -254,6 +258,11 @@ class WorkloadProfile:
     counts: Ints
     trace: BlockIds
     """Empty where the order of execution is unknown."""
+
+    @property
+    def runs_per_step(self) -> float:
+        """How many executions one step of the trace stands for."""
+        return float(self.counts.sum() / max(len(self.trace), 1))
 
 
 @dataclass(frozen=True)

@@ -150,8 +150,7 @@ class Sweep:
         moved = is_moved[self._owners]
         closed_up = self._addresses
         if self._slow:
-            span = self._slow.span
-            is_slow = (self._addresses >= span.start) & (self._addresses < span.end)
+            is_slow = self._slow.span.holds_each(self._addresses)
             closed_up = self._addresses - is_slow * np.cumsum(moved * is_slow * self._unit_bytes)
         return np.where(moved, starts[self._owners] + self._offsets, closed_up)
 

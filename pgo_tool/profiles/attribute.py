@@ -71,13 +71,14 @@ def _thinned(trace: BlockIds, most: int) -> BlockIds:
 def _waits(recording: Recording) -> Ints:
     waits = np.zeros(len(recording.counts), np.int64)
     waits[list(recording.waits)] = list(recording.waits.values())
-    return np.minimum(waits, recording.counts)
+    return waits
 
 
 def _only_waits(recording: Recording, units: Ints) -> Flags:
     """The blocks that mostly wait, and all of a unit that does next to nothing else."""
-    waiting = 2 * _waits(recording) >= recording.counts
-    executed = recording.counts * recording.blocks.instructions
-    idle, busy = (np.bincount(units + 1, executed * flags) for flags in (waiting, ~waiting))
+    waits, instructions = _waits(recording), recording.blocks.instructions
+    waiting = 2 * waits >= recording.counts
+    idle = np.bincount(units + 1, waits * instructions * waiting)
+    busy = np.bincount(units + 1, recording.counts * instructions * ~waiting)
     result: Flags = waiting | (8 * busy <= idle)[units + 1]
     return result

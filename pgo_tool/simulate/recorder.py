@@ -59,9 +59,21 @@ class Recorder:
 
     def finish(self) -> tuple[Cost, Recording]:
         trace = np.concatenate([np.zeros(0, np.int32), *self._windows])
-        cost = self._fetcher.cost(self._blocks, self._counts, self._misses)
+        counts, misses = self._without_waiting()
+        cost = self._fetcher.cost(self._blocks, counts, misses)
         by_set = tuple((self._fetcher.set_misses() - self._forgotten_misses).tolist())
-        return cost, Recording(self._blocks, self._counts, self._misses, trace, self.waits, by_set)
+        return cost, Recording(self._blocks, counts, misses, trace, self.waits, by_set)
+
+    def _without_waiting(self) -> tuple[Ints, Ints]:
+        """A block that mostly waits counts once. How often it runs before the wait is noticed
+        depends on the layout, and would drown a small gain."""
+        counts, misses = self._counts.copy(), self._misses.copy()
+        waits = self.waits.items()
+        waiting = np.array([b for b, turns in waits if 2 * turns >= counts[b] > 0], np.int64)
+        counts[waiting] = 1
+        uncached = waiting[self._fetcher.is_uncached(self._blocks.start[waiting])]
+        misses[uncached] = self._blocks.instructions[uncached]
+        return counts, misses
 
     def _grown(self, column: Ints) -> Ints:
         return np.pad(column, (0, len(self._blocks.start) - len(column)))

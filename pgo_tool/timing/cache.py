@@ -6,7 +6,7 @@ line fill costs the memory's miss cycles; without a cache, so does every instruc
 
 import numpy as np
 
-from pgo_tool.model import BlockIds, Blocks, Cost, Ints, Machine
+from pgo_tool.model import BlockIds, Blocks, Cost, Flags, Ints, Machine
 from pgo_tool.native import native
 
 _LRU, _RANDOM, _ROUND_ROBIN = range(3)
@@ -49,9 +49,15 @@ class Fetcher:
     def miss_cycles(self, addresses: Ints) -> Ints:
         cycles = np.zeros(len(addresses), np.int64)
         for memory in self._memories:
-            inside = (addresses >= memory.span.start) & (addresses < memory.span.end)
-            cycles[inside] = memory.miss_cycles
+            cycles[memory.span.holds_each(addresses)] = memory.miss_cycles
         return cycles
+
+    def is_uncached(self, addresses: Ints) -> Flags:
+        """Where every instruction is a miss."""
+        flags = np.zeros(len(addresses), np.bool_)
+        for memory in self._memories:
+            flags[memory.span.holds_each(addresses)] = not memory.cache
+        return flags
 
     def cost(self, blocks: Blocks, counts: Ints, misses: Ints) -> Cost:
         instructions = int(counts @ blocks.instructions)

@@ -2,6 +2,7 @@ import pytest
 from simulate.harness import FIRMWARE, QEMU_BOARDS, build, qemu, run_c, shown, simulate
 
 from pgo_tool.errors import FirmwareError, UsageError
+from pgo_tool.model import Cache, Memory, Span
 
 TICKING = """
 volatile uint32_t ticks;
@@ -36,6 +37,19 @@ def test_waiting_for_ticks_takes_time_and_few_instructions(tmp_path, wait):
     run = run_c(tmp_path, TICKING + main)
     assert 0 <= shown(run)["cycles"] - 50_000_000 < 50
     assert run.cost.instructions < 10_000
+    assert 0 < len(run.recording.trace) < 10_000
+
+
+@pytest.mark.parametrize("cache", [None, Cache(1024, 2, 32)])
+def test_the_cost_of_a_run_does_not_depend_on_how_long_it_waits(tmp_path, cache):
+    flash = Memory("FLASH", Span(0, 1 << 16), 5, cache)
+    costs = set()
+    for period in (1_500, 10_007, 1_000_003):
+        main = f"""volatile uint32_t period = {period};
+        int main(void) {{ start_tick(period); while (ticks < 30); return 0; }}"""
+        costs.add(simulate(build(tmp_path, TICKING + main), memories=(flash,)).cost)
+    assert len(costs) == 1
+    assert costs.pop().misses
 
 
 def test_skipping_a_wait_changes_nothing_that_the_firmware_sees(tmp_path):
@@ -89,6 +103,7 @@ def test_watching_a_counter_is_quick_and_never_too_short(tmp_path, counter, sett
     run = run_c(tmp_path, main, setting)
     assert 200_000_000 <= shown(run)["cycles"] < 215_000_000
     assert run.cost.instructions < 5000
+    assert 0 < len(run.recording.trace) < 5000
     assert run.recording.waits
 
 
