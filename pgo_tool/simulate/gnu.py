@@ -1,19 +1,19 @@
 """Runs Blackfin firmware on the GNU simulator. Its trace of branches feeds our timing model."""
 
 import os
-import re
 import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.binary.flow import Flow
 from pgo_tool.config.simulation import StopTable, WorkloadTable
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.model import Ints, Run, Span
+from pgo_tool.simulate.gnu_stderr import Stderr
 from pgo_tool.simulate.recorder import Recorder
 from pgo_tool.toolchain.branch_log import read_branches
 from pgo_tool.toolchain.logs import SKIP
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 PROGRAM = "bfin-elf-run"
 
 _ALWAYS_MAPPED = Span(0, 128 << 20), Span(0xFFB00000, 0xFFB01000)  # SDRAM and the scratchpad
-_OPEN = re.compile(rb'syscall: .* -open\(\w+:"(.*)", (\w+), \w+\) = .*')
-_WRITING = 3  # O_WRONLY and O_RDWR
 _JUMP_TO_ITSELF = b"\x00\x20"
 _QUOTED_OUTPUT = 400
 
@@ -34,11 +32,6 @@ class GnuSession:
     def __init__(
         self, board: "Board", workload: WorkloadTable, windows: int, cancelled: threading.Event
     ) -> None:
-        if os.name == "nt":  # The trace comes through a descriptor that the simulator inherits.
-            raise UsageError(
-                f"workload '{workload.name}': {PROGRAM} cannot be traced on Windows. "
-                "Use WSL, or give the workload a profile."
-            )
         if workload.start or workload.stop != StopTable():
             raise UsageError(
                 f"workload '{workload.name}': the GNU simulator runs from the entry to exit(). "
@@ -47,16 +40,20 @@ class GnuSession:
         self._board, self._workload, self._cancelled = board, workload, cancelled
         self._recorder = Recorder(board.machine, windows)
         self._flow = Flow(board.elf, instruction_set(board.machine.cpu), self._recorder.add_block)
-        self._opened: dict[str, bool] = {}
-        """Each file, and whether it was written."""
+        self._messages = bytearray()
+        """The simulator's own."""
         self._last = board.elf.entry
 
     def run(self) -> Run:
-        with tempfile.TemporaryFile() as console:
-            status, problem = self._simulate(console)
-            console.seek(0)
-            output = console.read()
-        if b"program stopped with signal" in output[-_QUOTED_OUTPUT:] or status < 0:
+        with tempfile.TemporaryFile() as stdout:
+            with self._start(stdout) as process:
+                assert process.stderr
+                stderr = Stderr(process.stderr)
+                problem = self._follow(process, stderr)
+            stdout.seek(0)
+            output = stdout.read() + stderr.printed + self._messages
+        status = process.returncode
+        if b"program stopped with signal" in self._messages or status < 0:
             problem = problem or f"it crashed after a jump to {self._describe(self._last)}."
         elif status:
             problem = problem or f"it exited with status {status}. Make it exit with 0."
@@ -64,50 +61,41 @@ class GnuSession:
             tail = output[-_QUOTED_OUTPUT:].decode(errors="replace").strip()
             tail = tail and f"\nIts last output:\n{tail}"
             raise FirmwareError(f"workload '{self._workload.name}': {problem}{tail}")
-        paths = {name: self._workload.folder / name for name in self._opened}
+        paths = {name: self._workload.folder / name for name in stderr.opened}
         written = {
             name: path.read_bytes() if path.is_file() else None
             for name, path in paths.items()
-            if self._opened[name]
+            if stderr.opened[name]
         }
         read = tuple(str(path.absolute()) for name, path in paths.items() if name not in written)
         return Run(self._workload.name, *self._recorder.finish(), output, written, read)
 
-    def _simulate(self, console: IO[bytes]) -> tuple[int, str]:
-        """The exit status, and why we stopped it, if we did."""
-        reading, writing = os.pipe()
-        with os.fdopen(reading, "rb") as log:
-            try:
-                process = self._start(writing, console)
-            finally:
-                os.close(writing)
-            with process:
-                try:
-                    stretches = read_branches(log, PROGRAM, self._flow, self._other_line)
-                    for window in self._flow.windows(self._watched(stretches)):
-                        self._recorder.consume(window)
-                except FirmwareError as error:
-                    process.kill()
-                    return 0, str(error)
-                except BaseException:
-                    process.kill()
-                    raise
-        return process.returncode, ""
+    def _follow(self, process: "subprocess.Popen[bytes]", stderr: Stderr) -> str:
+        """Records the run. Returns why we stopped it, if we did."""
+        try:
+            stretches = read_branches(cast(IO[bytes], stderr), PROGRAM, self._flow, self._message)
+            for window in self._flow.windows(self._watched(stretches)):
+                self._recorder.consume(window)
+        except FirmwareError as error:
+            process.kill()
+            return str(error)
+        except BaseException:
+            process.kill()
+            raise
+        return ""
 
-    def _start(self, trace: int, console: IO[bytes]) -> "subprocess.Popen[bytes]":
+    def _start(self, stdout: IO[bytes]) -> "subprocess.Popen[bytes]":
         regions = [f"--memory-region={span.start:#x},{span.size:#x}" for span in self._regions()]
-        # On its standard error the trace would be unbuffered, and mixed with the firmware's.
-        tracing = ["--trace-branch", "--trace-syscall", f"--trace-file=/dev/fd/{trace}"]
         program = ["--argv0=firmware", str(self._board.elf.path.absolute()), *self._workload.args]
         with Path(self._workload.stdin or os.devnull).open("rb") as stdin:
             try:
                 return subprocess.Popen(
-                    [PROGRAM, *regions, *tracing, *program],
+                    [PROGRAM, *regions, "--trace-branch", "--trace-syscall", *program],
+                    bufsize=0,
                     cwd=self._workload.folder,
                     stdin=stdin,
-                    stdout=console,
-                    stderr=console,
-                    pass_fds=[trace],
+                    stdout=stdout,
+                    stderr=subprocess.PIPE,
                 )
             except OSError as error:
                 raise UsageError(
@@ -145,10 +133,8 @@ class GnuSession:
                     "Make it exit, or raise its instruction-limit."
                 )
 
-    def _other_line(self, line: bytes) -> int:
-        if match := _OPEN.fullmatch(line):
-            name = os.fsdecode(match[1])
-            self._opened[name] = self._opened.get(name) or bool(int(match[2], 16) & _WRITING)
+    def _message(self, line: bytes) -> int:
+        self._messages += line + b"\n"
         return SKIP
 
     def _describe(self, address: int) -> str:

@@ -1,5 +1,6 @@
 """Blackfin, with the GNU compiler, linker and simulator."""
 
+import io
 import json
 import re
 import shutil
@@ -9,8 +10,11 @@ import pytest
 from link.firmware import run
 from profiles.programs import many_functions
 
+from pgo_tool.arch import instruction_set
 from pgo_tool.cli import pgolinker
 from pgo_tool.pipeline.bare import read_bare
+from pgo_tool.simulate.gnu_stderr import Stderr
+from pgo_tool.simulate.run import Board, run_workloads
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPT = (EXAMPLES / "blackfin/bf537.ld").read_text()
@@ -182,3 +186,42 @@ def test_a_bad_run_leaves_no_image(blackfin, body, message):
     configure(blackfin, workload="instruction-limit = 100_000")
 
     assert message in blackfin.refused(1)
+
+
+LOOKS_LIKE_TRACE = b'branch:   0x000010     -CALL to 0x20\nsyscall: "x", 3) = 3\r\n'
+PRINTER = rf"""
+#include <string.h>
+#include <unistd.h>
+static char large[3 << 20];
+int main(void) {{
+    const char *line = {json.dumps(LOOKS_LIKE_TRACE.decode())};
+    for (int i = 0; i < 2000; i++) write(1, line, strlen(line)), write(2, line, strlen(line));
+    write(2, "\0\n\xff", 3);
+    write(2, memset(large, 'x', sizeof large), sizeof large);
+    freopen("log.txt", "w", stderr);
+    fputs("not printed", stderr);
+    return 0;
+}}
+"""
+
+
+def test_what_the_firmware_prints_is_kept_apart_from_the_trace(blackfin):
+    blackfin.sources["main.c"] = PRELUDE + PRINTER
+    run(*blackfin.command())
+    bare = read_bare(Path("pgo.toml"), Path("fw.elf"))
+    boot = instruction_set(bare.machine.cpu).find_boot(bare.elf, None)
+
+    board = Board(bare.elf, boot, bare.machine, bare.config.simulator)
+    (result,) = run_workloads(board, bare.config.workloads)
+
+    assert result.output == 4000 * LOOKS_LIKE_TRACE + b"\0\n\xff" + b"x" * (3 << 20)
+    assert result.files_written == {"log.txt": b"not printed"}
+
+
+def test_a_standard_error_in_the_text_mode_of_windows():
+    branch = b"branch:   0x000010     -CALL to 0x20\n"
+    call = b'syscall:  0x000020     -write(2, 0x40:"a\nb\r\n", 5) = 5 (error = 0)\n'
+    stderr = Stderr(io.BytesIO((branch + b"a\nb\r\n" + call + branch).replace(b"\n", b"\r\n")))
+
+    assert stderr.read(1000).split() == 2 * branch.split()
+    assert stderr.printed == b"a\nb\r\n"

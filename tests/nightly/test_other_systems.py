@@ -47,8 +47,7 @@ def test_the_package_and_the_plugins_use_nothing_of_posix_alone():
     sources = [path for top in ("pgo_tool", "site_scons") for path in (TOP / top).rglob("*.py")]
     found = {path.name: words for path in sources if (words := {*unportable(path.read_bytes())})}
 
-    # That simulator is refused on Windows.
-    assert found == {"gnu.py": {"pass_fds", "--trace-file=/dev/fd/"}}
+    assert found == {}
     for script in (TOP / "cmake").iterdir():
         assert not re.search(r"COMMAND\s+[a-z]|/dev/|/tmp/|&&", script.read_text())
 
