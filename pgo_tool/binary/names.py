@@ -1,8 +1,14 @@
-"""Gives symbols the names that they have in the source."""
+"""Gives symbols the names that they have in the source, and matches the names that users write."""
 
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import cache
 
 from pycxxfilt import demangle
+
+# Not the brackets of a function type, as in `function<void (int)>`, nor those of a namespace.
+_PARAMETERS = re.compile(r"(?<=[^:\s])\((?!anonymous).*| \[clone .*")
 
 
 def readable(symbol: str) -> str:
@@ -14,12 +20,22 @@ def readable(symbol: str) -> str:
 
 
 @cache
-def spellings(symbol: str) -> tuple[str, ...]:
-    """The symbol, and its name in the source: no suffix such as .part.0, no C++ mangling."""
-    plain = symbol.partition(".")[0]
-    full = readable(plain)
-    return tuple(
-        dict.fromkeys(
-            [symbol, plain, full, full.replace("(anonymous namespace)::", "").partition("(")[0]]
-        )
+def spellings(name: str) -> tuple[str, ...]:
+    """The ways to write a symbol or a readable name. The last is the barest.
+
+    They leave out a suffix such as .part.0, C++ mangling, parameters and unnamed namespaces.
+    """
+    plain = name.partition(".")[0]
+    suffixed, full = readable(name), readable(plain)
+    qualified = _PARAMETERS.sub("", suffixed).partition(".")[0]
+    bare = full.replace("(anonymous namespace)::", "").partition("(")[0]
+    return tuple(dict.fromkeys([name, *filter(None, [plain, suffixed, full, qualified, bare])]))
+
+
+def is_named(names: Iterable[str], pattern: str) -> bool:
+    """Whether the pattern spells one of the names, as it stands or as a glob."""
+    return any(
+        spelling == pattern or fnmatchcase(spelling, pattern)
+        for name in names
+        for spelling in spellings(name)
     )

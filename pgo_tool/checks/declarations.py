@@ -8,9 +8,8 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from pgo_tool.binary.elf import STT_OBJECT
-from pgo_tool.binary.names import readable
+from pgo_tool.binary.names import spellings
 from pgo_tool.checks.listing import Listing
-from pgo_tool.checks.names import spellings
 from pgo_tool.config.checks import ChecksTable, FunctionTable
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
@@ -52,18 +51,27 @@ class Declarations:
 
     def entries(self, name: str) -> list[int]:
         """A compiler's copy of a function is an entry only where the function itself is gone."""
-        addresses = self._listing.named.get(name) or self.find(name)
+        addresses = self._listing.named.get(name) or self._without_copies(self.find(name))
         code = [address for address in addresses if self._listing.index(address) is not None]
         if not code:
             raise self._unknown("entries", name)
         return code
+
+    def _without_copies(self, addresses: list[int]) -> list[int]:
+        symbols = {address: self._listing.symbols(address) for address in addresses}
+        found = {symbol for own in symbols.values() for symbol in own}
+        return [
+            address
+            for address, own in symbols.items()
+            if not all("." in symbol and symbol.partition(".")[0] in found for symbol in own)
+        ]
 
     def _callees(self, name: str) -> list[int]:
         """A variable stands for the functions that it points to at the start."""
         elf, decoder = self._listing.elf, self._listing.decoder
         found = self.find(name)
         for symbol in () if found else elf.symbols:
-            written = readable(symbol.name.removeprefix(decoder.symbol_prefix))
+            written = symbol.name.removeprefix(decoder.symbol_prefix)
             if symbol.kind == STT_OBJECT and name in spellings(written):
                 words = map(elf.word, range(symbol.value, symbol.value + symbol.size, 4))
                 pointers = [decoder.code_address(word) for word in words if word]
@@ -85,7 +93,7 @@ class Declarations:
     def _by_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = defaultdict(list)
         for symbol, addresses in self._listing.named.items():
-            for name in {symbol} | spellings(readable(symbol)):
+            for name in spellings(symbol):
                 found[name] += addresses
         return dict(found)
 

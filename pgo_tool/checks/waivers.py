@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
-from pgo_tool.checks.names import spellings
+from pgo_tool.binary.names import is_named
 from pgo_tool.config.checks import WaiverTable
 from pgo_tool.findings import Finding
 
@@ -35,7 +34,4 @@ def waive(
 
 
 def _matches(waiver: WaiverTable, finding: Finding) -> bool:
-    names = [name for subject in finding.subjects for name in spellings(subject)]
-    return waiver.code == finding.code and any(
-        name == waiver.subject or fnmatchcase(name, waiver.subject) for name in names
-    )
+    return waiver.code == finding.code and is_named(finding.subjects, waiver.subject)

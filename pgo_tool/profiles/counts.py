@@ -10,7 +10,7 @@ import numpy as np
 
 from pgo_tool.arch.base import InstructionSet
 from pgo_tool.binary.elf import Elf
-from pgo_tool.binary.names import readable
+from pgo_tool.binary.names import spellings
 from pgo_tool.model import Blocks, Floats, Image, Ints, Machine, Profile, Span, WorkloadProfile
 from pgo_tool.profiles.attribute import units_at
 from pgo_tool.profiles.stalls import without_stalls
@@ -130,8 +130,6 @@ def _functions_by_name(image: Image, isa: InstructionSet) -> dict[str, list[tupl
             start = unit.address + offset
             entry = Span(start, start + size if size else unit.end), PurePosixPath(unit.source).stem
             exact[name].append(entry)
-            plain = name.removeprefix(isa.symbol_prefix).partition(".")[0]
-            full = readable(plain)
-            for spelling in {plain, full, full.partition("(")[0]}:
+            for spelling in spellings(name.removeprefix(isa.symbol_prefix)):
                 loose[spelling].append(entry)
     return loose | exact

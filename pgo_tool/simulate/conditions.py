@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 from pgo_tool.binary.elf import STT_FUNC, STT_NOTYPE, Elf
-from pgo_tool.binary.names import readable
+from pgo_tool.binary.names import spellings
 from pgo_tool.config.simulation import WorkloadTable, seconds
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Span
 from pgo_tool.simulate.engine import Stop
 from pgo_tool.simulate.processor import Parts, Processor
+
+_WHOLE_COPIES = ("isra", "constprop", "lto_priv", "llvm")  # Unlike `part` and `cold`.
 
 
 class Conditions:
@@ -47,14 +49,10 @@ class Conditions:
         found, names = set(), set()
         for symbol in self._elf.symbols:
             if symbol.kind in (STT_FUNC, STT_NOTYPE) and not symbol.name.startswith(("$", ".")):
-                plain, _, suffix = symbol.name.partition(".")
-                full = readable(plain)
-                short = full.partition("(")[0]
-                names.add(short)
-                is_whole = not suffix or suffix.startswith(
-                    ("isra", "constprop", "lto_priv", "llvm")
-                )
-                if name == symbol.name or (name in (plain, full, short) and is_whole):
+                known, suffix = spellings(symbol.name), symbol.name.partition(".")[2]
+                names.add(known[-1])
+                is_whole = not suffix or suffix.startswith(_WHOLE_COPIES)
+                if name == symbol.name or (name in known and is_whole):
                     start = self._parts.isa.code_address(symbol.value)
                     found.add(Span(start, start + symbol.size))
         if not found:

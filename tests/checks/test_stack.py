@@ -253,6 +253,34 @@ def test_declarations_that_match_nothing_are_reported(shop):
     assert "Did you mean 'deep'" in shop.refusal("check", "fw.elf")
 
 
+CLONED = """
+namespace {
+__attribute__((noinline)) int hidden(int v) { char a[64]; USE(a); return v; }
+}
+__attribute__((noinline)) int scale(int v, int by) { return by ? hidden(v) / by : v; }
+extern "C" int kernel(int v) {
+    int (*volatile whole)(int, int) = scale;
+    for (int i = 0; i < v; i++) v = scale(v, 3);
+    return v + !whole;
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["scale", "scale(int, int)", "_Z5scaleii", "scal*"])
+def test_a_compilers_copy_is_no_entry_beside_its_function(shop, name):
+    shop.build(CLONED, "-O3", name="main.cpp")
+    assert b"_Z5scaleii.constprop" in Path("fw.elf").read_bytes()
+
+    assert list(shop.check(entries=[name]).stacks) == ["scale(int, int)"]
+
+
+@pytest.mark.parametrize("name", ["hidden", "(anonymous namespace)::hidden"])
+def test_an_unnamed_namespace_may_be_left_out(shop, name):
+    shop.build(CLONED, name="main.cpp")
+
+    assert list(shop.check(entries=[name]).stacks.values()) == [64]
+
+
 def test_a_declared_bound_never_hides_what_is_known(shop):
     shop.build(CHAIN)
     assert shop.check(function("outer", stack=16)).stacks == shop.check().stacks

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from pgo_tool.binary.names import spellings
+from pgo_tool.binary.names import is_named
 from pgo_tool.binary.pointers import Pointers
 from pgo_tool.config.priorities import Priority, read_priorities
 from pgo_tool.config.schema import Config
@@ -114,10 +114,10 @@ def resolve_rules(
 
 def matches(unit: Unit, pattern: str) -> bool:
     """A pattern names functions, or source files by the end of their path."""
-    names = [name for function in unit.functions for name in spellings(function.name)]
+    names = [function.name for function in unit.functions]
     if f"_{unit.key.section.rpartition('.text.')[2]}" == unit.name:  # As on Blackfin.
-        names += spellings(unit.name[1:])
-    if pattern in names or any(fnmatchcase(name, pattern) for name in names):
+        names.append(unit.name[1:])
+    if is_named(names, pattern):
         return True
     path = pattern.replace("\\", "/").removeprefix("./")
     files = unit.source, *unit.defined_in
