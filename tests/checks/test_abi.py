@@ -3,9 +3,10 @@ import re
 from pathlib import Path
 
 import pytest
-from checks.porting import M7, RV32
-from checks.test_command import valid_sarif, waiver
-from link.firmware import run
+from checks.porting import valid_sarif
+from checks.subjects import waiver
+from support.compilers import M7, RV32
+from support.processes import run
 
 HOST_HEADER = "#define CL_TARGET_OPENCL_VERSION 120\n#include <CL/cl_platform.h>\n"
 ITEM = "int flag; float data[4];", "int flag; float4 data;"

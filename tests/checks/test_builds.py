@@ -1,12 +1,11 @@
 """The examples, and the check of structs under SCons and CMake."""
 
-import shutil
+import os
 from pathlib import Path
 
 import pytest
-from checks.porting import EXAMPLES
-from link.firmware import run
-from plugins.plugin_projects import Project
+from support.builds import Build, copy_examples
+from support.processes import run
 
 HOST = "struct item { int flag; _Alignas(16) float data[4]; } item; int main(void) { return 0; }\n"
 SCONSTRUCT = """import os
@@ -23,16 +22,9 @@ add_pgo_abi_check(structs HOST host DEVICE kernel.cl OPTIONS "-Imy include" -DFL
 """
 
 
-def copy_example(name, folder):
-    shutil.copytree(
-        EXAMPLES / name, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build", ".*")
-    )
-
-
 def test_the_porting_example_breaks_each_rule_and_then_mends_it(shop, tmp_path):
-    project = Project(tmp_path)
-    copy_example("porting", tmp_path)
-    project.scons()
+    os.chdir(copy_examples(tmp_path, "porting"))
+    Build(Path.cwd()).scons()
     broken = shop.json("check", "build/standalone.elf")
     codes = {finding["code"] for finding in broken.data["findings"]}
     assert (broken.status, codes) == (1, {"stack", "recursion", "heap", "boot", "reserved"})
@@ -50,16 +42,14 @@ def test_the_porting_example_breaks_each_rule_and_then_mends_it(shop, tmp_path):
 
 
 def test_the_kernel_reads_wrong_values_on_pocl_until_the_struct_is_mended(tmp_path):
-    project = Project(tmp_path)
+    project = Build(copy_examples(tmp_path, "pocl"))
     project.environment["POCL_CACHE_DIR"] = str(tmp_path / "cache")
-    copy_example("pocl", tmp_path)
     wrong = project.scons(fails=True)
     assert "the kernel read 40 0 0 0" in wrong and "data is at 4 on the host" in wrong
     right = project.scons("mended=1")
     assert "the kernel read 10 20 30 40" in right and "0 errors" in right
 
-    project.write({"toolchain.cmake": ""})
-    project.configure()
+    project.configure(toolchain=None)
     assert "data is at 4 on the host" in project.cmake(fails=True)
 
 
@@ -72,20 +62,20 @@ def test_the_kernel_reads_wrong_values_on_pocl_until_the_struct_is_mended(tmp_pa
     ],
 )
 def test_the_check_reruns_when_either_side_changes(tmp_path, generator, host):
-    project = Project(tmp_path / "a project")
+    project = Build(tmp_path / "a project")
     project.write(
         {
             "host.c": HOST,
             "kernel.cl": '#include "item.h"\n',
             "my include/item.h": "struct item { FLAG flag; float4 data; };\n",
+            "pgo.toml": "",
             "SConstruct": SCONSTRUCT,
             "CMakeLists.txt": CMAKE_LISTS % host,
-            "toolchain.cmake": "",
         }
     )
     build = project.scons if generator == "SCons" else project.cmake
     if host:
-        project.configure(generator)
+        project.configure(generator, toolchain=None)
     assert "0 errors" in build()
     assert "0 errors" not in build()
     for name, old, new in ("host.c", "_Alignas(16)", "/**/"), ("my include/item.h", "4", "8"):

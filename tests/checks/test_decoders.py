@@ -6,7 +6,8 @@ from pathlib import Path
 
 import capstone
 import pytest
-from checks.porting import M7, RV32
+from checks.porting import moves_stack
+from support.compilers import M7, RV32
 
 from pgo_tool.arch.steps import decoder_for
 from pgo_tool.arch.steps.base import PC, Op
@@ -23,11 +24,6 @@ def random_instructions(disassembler, is_wide, sp_fields):
         for _, size, mnemonic, operands in disassembler.disasm_lite(code, 1 << 28, 1):
             if size == len(code):
                 yield code, mnemonic, operands
-
-
-def moves_stack(decoder, step):
-    is_idle = step.op is Op.ADD and step[1:5] == (decoder.sp, decoder.sp, 0, -1)
-    return bool((step.to == decoder.sp and not is_idle) or step.spoils >> decoder.sp & 1)
 
 
 def test_thumb(shop):

@@ -1,20 +1,10 @@
 from pathlib import Path
 
 import pytest
-from checks.porting import M0, M7, RV32, compiler_frames, names
-from checks.test_stack import function
-from link.firmware import run
-
-CXX = ("arm-none-eabi-g++", *M7[1:])
-TI = 'preset = "ti-c66x-opencl"'
-MUTUAL = """int odd(int);
-OWN int even(int x) { char b[40]; USE(b); return x ? odd(x - 1) + b[0] : 1; }
-OWN int odd(int x) { char b[80]; USE(b); return x ? even(x - 1) + b[0] : 0; }
-int kernel(int x) { return even(x) + 1; }"""
-ALLOCATOR = """OWN void *malloc(__SIZE_TYPE__ n) { USE(n); return *(void *volatile *)64; }
-OWN void *calloc(__SIZE_TYPE__ n, __SIZE_TYPE__ m) { USE(n * m); return *(void *volatile *)64; }
-OWN void *wrapper(__SIZE_TYPE__ n) { void *p = malloc(n); USE(p); return p; }
-"""
+from checks.porting import compiler_frames, names
+from checks.subjects import ALLOCATOR, MUTUAL, TI, function
+from support.compilers import M0, M7, M7_CXX, RV32
+from support.processes import run
 
 
 @pytest.mark.parametrize("compiler", [M7, RV32])
@@ -80,7 +70,7 @@ def test_the_heap_is_found_behind_the_c_library_and_can_be_forbidden(shop):
 def test_new_and_a_projects_own_allocator_are_found(shop):
     source = """OWN void *take(int n) { USE(n); return *(void *volatile *)64; }
         extern "C" void kernel() { USE(new char[20000000]); USE(take(1)); }"""
-    shop.build(source, compiler=CXX, name="main.cpp")
+    shop.build(source, compiler=M7_CXX, name="main.cpp")
     new, own = shop.check(f'{TI}\nallocators = ["take"]').of("heap")
     assert "operator new[]" in new["message"] and new["severity"] == "error"
     assert names(own) == ["kernel", "take(int)"]
@@ -101,7 +91,7 @@ def start_normally(shop, source, name, compiler):
         ("main.c", RV32, "int main(void) { return 0; }"),
         (
             "main.cpp",
-            CXX,
+            M7_CXX,
             "#include <string>\nint main(int, char **v) { return std::stoi(*v); }",
         ),
     ],
@@ -132,7 +122,7 @@ def test_a_global_objects_constructor_and_destructor_are_found(shop):
     source = """volatile int state;
         struct Filter { Filter() { state = 1; } ~Filter() { state = 2; } } filter;
         int main() { return state; }"""
-    constructor, destructor = start_normally(shop, source, "main.cpp", CXX)
+    constructor, destructor = start_normally(shop, source, "main.cpp", M7_CXX)
     assert "constructor" in constructor["message"] and "Filter::~Filter()" in destructor["message"]
 
 

@@ -1,11 +1,11 @@
-import shutil
 from pathlib import Path
 
 import pytest
 import unicorn
-from checks.frames import SHAPES, assert_frames_agree
-from checks.porting import M0, M7, M7_FLOAT, PRELUDE, RV32, compiler_frames, names
-from link.firmware import run
+from checks.porting import PRELUDE, compiler_frames, names
+from checks.subjects import POINTER, SHAPES, function
+from support.compilers import M0, M7, M7_CXX, M7_FLOAT, RV32, linker_flags
+from support.processes import run
 
 from pgo_tool.binary.elf import read_elf
 
@@ -21,15 +21,24 @@ OWN int outer(int x) { char b[1000]; USE(b);
 OWN int unused(int x) { char b[90000]; USE(b); return unused(b[x]) * x + unused(x - 1); }
 int kernel(int x) { return outer(x) + 1; }"""
 
-POINTER = """OWN int near(int x) { char b[100]; USE(b); return b[x]; }
-OWN int deep(int x) { char b[5000]; USE(b); return b[x]; }
-int (*handlers[])(int) = {near, deep};
-int kernel(int x) { return handlers[x](x) PLUS; }"""
 
-
-def function(name, **keys):
-    lines = [f"{key} = {value!r}" for key, value in keys.items()]
-    return "\n".join(["[[checks.function]]", f"name = {name!r}", *lines, ""])
+def assert_frames_agree(shop, frames=None, slack=0):
+    """`slack` is what a helper of the compiler's may add."""
+    frames = frames or compiler_frames()
+    report = shop.check(entries=list(frames))
+    assert report.data["findings"] == []
+    bounds = report.stacks
+    for name, (size, _) in frames.items():
+        assert bounds[name] >= size, name
+    for name in ("leaf", "only_in_a_case"):
+        assert bounds[name] <= frames[name][0] + slack
+    for caller, callee in (
+        ("large", "small"),
+        ("huge", "small"),
+        ("cases", "only_in_a_case"),
+        ("kernel", "cases"),
+    ):
+        assert 0 <= bounds[caller] - bounds[callee] - frames[caller][0] <= slack, caller
 
 
 @pytest.mark.parametrize(
@@ -151,15 +160,14 @@ def test_a_tail_call_gives_its_frame_back(shop):
     assert shop.check().stacks["kernel"] == frames["kernel"][0] + frames["inner"][0]
 
 
-@pytest.mark.parametrize("linker", ["bfd", "lld"])
+@pytest.mark.parametrize("linker", ["ld", "lld"])
 @pytest.mark.parametrize("compiler", [M7, M0])
 def test_veneers_are_seen_through(shop, compiler, linker):
-    Path("ld.lld").symlink_to(shutil.which("ld.lld"))
     Path("far.ld").write_text(
         "SECTIONS { .far 0x100 : { *(.far) } .text 0x8000000 : { *(.text*) } }"
     )
     source = '__attribute__((section(".far"))) ' + CHAIN
-    shop.build(source, "-Tfar.ld", f"-fuse-ld={linker}", "-B.", compiler=compiler)
+    shop.build(source, "-Tfar.ld", *linker_flags(linker), compiler=compiler)
     assert "veneer" in (symbols := run("arm-none-eabi-nm", "fw.elf")) or "Thunk" in symbols
     report = shop.check()
     assert report.path == ["kernel", "outer", "inner"]
@@ -313,7 +321,7 @@ def test_exception_handlers_count(shop):
         OWN Guard::~Guard() { char b[9000]; USE(b); }
         extern "C" void kernel() { try { thrower(); } catch (int) { Guard guard; } }
         __attribute__((noipa)) void thrower() { throw 1; }"""
-    shop.build(source, compiler=("arm-none-eabi-g++", *M7[1:]), name="main.cpp")
+    shop.build(source, compiler=M7_CXX, name="main.cpp")
     assert shop.check().path == ["kernel", "Guard::~Guard()"]
 
 

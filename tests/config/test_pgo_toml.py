@@ -1,10 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
+from support.builds import ROOT
 
 from pgo_tool.config.load import load_config
 from pgo_tool.config.schema import Config
@@ -97,7 +97,7 @@ def test_another_encoding_is_named(tmp_path):
         load(tmp_path, CLEAN.encode("utf-16"))
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text('[]{}=",.#\n 0-9aK\\', max_size=6))
 def test_any_edit_loads_or_is_refused_with_the_files_name(tmp_path_factory, start, length, new):
     folder = tmp_path_factory.getbasetemp()
@@ -108,7 +108,7 @@ def test_any_edit_loads_or_is_refused_with_the_files_name(tmp_path_factory, star
 
 
 def test_the_reference_names_every_key():
-    reference = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    reference = (ROOT / "docs" / "configuration.md").read_text()
     tables = {field.encode_name: field.type for field in inspect.type_info(Config).fields}
     kinds = [tables["target"], tables["memory"].item_type, tables["layout"]]
 

@@ -28,7 +28,7 @@ def image_of(identities):
     return Image(units, Veneers(8, 1, 1 << 24), 0)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(names, names, names), max_size=6, unique=True), names, st.data())
 def test_any_plan_survives_its_file(tmp_path_factory, identities, memory, data):
     image = image_of(identities)

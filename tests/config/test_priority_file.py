@@ -51,7 +51,7 @@ def test_a_priority_that_is_no_whole_number_is_refused_with_its_line(tmp_path, n
         read(tmp_path, CLEAN.replace("900", number))
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(printable, printable), max_size=5))
 def test_what_is_written_reads_back_in_order(tmp_path_factory, functions):
     units = tuple(

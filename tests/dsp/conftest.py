@@ -4,14 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from link.firmware import Firmware
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch, capsys):
-    """An empty folder with the tools on the PATH."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def tools_on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", str(CACHE / "pgo-layout/toolchains/bin"), prepend=os.pathsep)
-    return Firmware(capsys)

@@ -3,12 +3,13 @@
 import io
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from link.firmware import run
 from profiles.programs import many_functions
+from support.builds import EXAMPLES, Build, copy_examples
+from support.images import address, read_report
+from support.processes import run, tool
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.cli import pgolinker
@@ -16,7 +17,6 @@ from pgo_tool.pipeline.bare import read_bare
 from pgo_tool.simulate.gnu_stderr import Stderr
 from pgo_tool.simulate.run import Board, run_workloads
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPT = (EXAMPLES / "blackfin/bf537.ld").read_text()
 L1, L2 = range(0xFFA00000, 0xFFA10000), range(0xFEB00000, 0xFEB20000)
 MAPPED = "--memory-region=0xffa00000,0x10000", "--memory-region=0xfeb00000,0x20000"
@@ -29,14 +29,14 @@ PRELUDE = """\
 
 
 @pytest.fixture
-def blackfin(project):
-    project.compiler = project.driver = ["bfin-elf-gcc"]
-    project.cpu = []
-    project.link_flags = ["-msim", "-Wl,--gc-sections", "-T", "board.ld"]
-    project.sources = {"main.c": PRELUDE + many_functions(count=30)}
-    project.script(SCRIPT)
-    configure(project)
-    return project
+def blackfin(firmware):
+    firmware.compiler = firmware.driver = ["bfin-elf-gcc"]
+    firmware.cpu = []
+    firmware.link_flags = ["-msim", "-Wl,--gc-sections", "-T", "board.ld"]
+    firmware.sources = {"main.c": PRELUDE + many_functions(count=30)}
+    firmware.script(SCRIPT)
+    configure(firmware)
+    return firmware
 
 
 def configure(firmware, preset="bf537", more="", workload=""):
@@ -49,35 +49,20 @@ def simulate(*words):
 
 
 @pytest.mark.parametrize("system", ["scons", "cmake"])
-def test_the_example_runs_from_l1(project, system):
-    for name in ("blackfin", "small"):
-        shutil.copytree(EXAMPLES / name, name, ignore=shutil.ignore_patterns("build", ".scons*"))
-    folder = run("pgo-tool", "paths", f"--{system}").strip()
-    if system == "scons":
-        said = run("scons", "-C", "blackfin", f"--site-dir={folder}", "--pgo")
-    else:
-        toolchain = Path("blackfin/toolchain.cmake").absolute()
-        run(
-            "cmake",
-            "-Sblackfin",
-            "-Bblackfin/build",
-            "--toolchain",
-            toolchain,
-            f"-DPgoLayout_DIR={folder}",
-        )
-        said = run("cmake", "--build", "blackfin/build")
+def test_the_example_runs_from_l1(current_folder, system):
+    said = Build(copy_examples(current_folder, "small", "blackfin")).lay_out(system)
 
     image, results = "blackfin/build/fw.elf", Path("blackfin/build/fw.elf.pgo")
     assert "verified against the baseline: output" in said
-    assert project.address("_filter_sample", image) in L1
+    assert address("_filter_sample", image) in L1
     assert simulate(image, "3") == simulate(results / "baseline.elf", "3")
-    workload = json.loads((results / "report.json").read_text())["workloads"][0]
+    workload = read_report(image)["workloads"][0]
     assert workload["optimized"]["misses"] < workload["baseline"]["misses"] / 10
     assert re.search(r"LOAD +\w+ 0xffa00000 0xffa00000", run("bfin-elf-readelf", "-l", image))
 
 
 def test_instructions_are_counted_as_the_simulator_counts_them(blackfin):
-    blackfin.sources["main.c"] = blackfin.sources["main.c"].replace("i < 60", "i < 6")
+    blackfin.edit_source("i < 60", "i < 6")
     blackfin.link()
 
     for image, side in (("fw.elf.pgo/baseline.elf", "baseline"), ("fw.elf", "optimized")):
@@ -141,13 +126,12 @@ def test_l2_takes_only_the_code_whose_calls_reach_it(blackfin, flags):
     assert simulate("fw.elf") == simulate("fw.elf.pgo/baseline.elf")
 
 
-def test_pgolinker_writes_mangled_names_and_compares_the_splits(blackfin, capsys):
+def test_pgolinker_writes_mangled_names_and_compares_the_splits(blackfin):
     configure(blackfin, "bf533")
     run(*blackfin.command("app.dxe"))
 
-    assert pgolinker.main(["app.dxe", "out.asm"]) == 0
+    said = tool("app.dxe", "out.asm", main=pgolinker.main).expect(0)
 
-    said = capsys.readouterr().out
     assert "of L1 is 100.0000%" in said
     assert "80K of SRAM and no cache: " in said
     assert "The best split is 64K of SRAM and 16K of cache" in said

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from link.firmware import run
+from support.processes import run
 
 from pgo_tool.pipeline.bare import read_bare
 
@@ -48,19 +48,18 @@ def assembly(name, callees):
 
 
 @pytest.fixture
-def c66x(project):
-    project.write("fw.s", "".join(assembly(*item) for item in FUNCTIONS.items()))
-    project.write("board.csv", "scale,90000\nfilter,900\nreport,9\n_c_int00,1\n")
-    project.write("pgo.toml", CONFIG)
-    project.script(SCRIPT)
+def c66x(firmware):
+    firmware.write("fw.s", "".join(assembly(*item) for item in FUNCTIONS.items()))
+    firmware.write("board.csv", "scale,90000\nfilter,900\nreport,9\n_c_int00,1\n")
+    firmware.write("pgo.toml", CONFIG)
+    firmware.script(SCRIPT)
     run("tic6x-elf-as", "-march=c674x", "fw.s", "-o", "fw.o")
     run("tic6x-elf-ld", "-T", "board.ld", "fw.o", "-o", "fw.out")
-    return project
+    return firmware
 
 
-def written(project, kind):
-    outcome = project.tool("layout", "fw.out", "--format", kind, "-o", "out")
-    assert outcome.status == 0, outcome.text
+def written(firmware, kind):
+    firmware.tool("layout", "fw.out", "--format", kind, "-o", "out").expect(0)
     return Path("out").read_text()
 
 

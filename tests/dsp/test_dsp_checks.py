@@ -4,12 +4,9 @@ import struct
 from pathlib import Path
 
 import pytest
-from checks.frames import SHAPES
-from checks.porting import PRELUDE, Workshop, names
-from checks.test_decoders import moves_stack
-from checks.test_rules import ALLOCATOR, MUTUAL, TI
-from checks.test_stack import POINTER, function
-from link.firmware import run
+from checks.porting import PRELUDE, moves_stack, names
+from checks.subjects import ALLOCATOR, MUTUAL, POINTER, SHAPES, TI, function
+from support.processes import run
 
 from pgo_tool.arch.steps import decoder_for
 from pgo_tool.binary.elf import read_elf
@@ -27,12 +24,6 @@ int main(void)
     printf("%d", 4 * (top - word));
     return 0;
 }"""
-
-
-@pytest.fixture
-def shop(project, capsys):
-    Path("pgo.toml").unlink()
-    return Workshop(capsys)
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-Os -mlong-calls -fomit-frame-pointer"])

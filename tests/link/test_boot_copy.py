@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 import unicorn
-from link.firmware import FAST, ITCM, TARGET, WORKLOAD
+from support.images import ITCM
+from support.tables import TARGET, WORKLOAD, fast_memory
 from unicorn import arm_const as arm
 
 CCR, ICIALLU, DCCMVAC, ITCMCR = 0xE000ED14, 0xE000EF50, 0xE000EF68, 0xE000EF90
@@ -81,7 +82,7 @@ def test_itcm_is_enabled_first_and_filled_in_whole_double_words(firmware):
 
 def test_a_data_cache_that_a_bootloader_left_on_is_cleaned(firmware):
     firmware.edit_script("0x08000000", "0x08020000")
-    firmware.configure('exclude = ["reset_handler"]', fast=FAST.replace("ITCM", "RAM"))
+    firmware.configure('exclude = ["reset_handler"]', fast=fast_memory("RAM"))
     firmware.link()
 
     events = boot_events(firmware, flash=0x08020000, control=3 << 16)
@@ -112,9 +113,9 @@ def test_start_up_and_memcpy_may_move_since_the_copy_is_first(firmware):
 @pytest.mark.parametrize("sections", ["-ffunction-sections", "-fno-function-sections"])
 def test_fault_handlers_and_their_callees_stay(firmware, sections):
     firmware.compile_flags.append(sections)
-    startup = firmware.sources["startup.c"].replace("leave(70);", "log_fault();")
+    firmware.edit_source("leave(70);", "log_fault();", "startup.c")
     helper = "void record(void);\nstatic APART void log_fault(void) { record(); leave(70); }"
-    firmware.sources["startup.c"] = startup.replace("int main(void);", f"int main(void);\n{helper}")
+    firmware.edit_source("int main(void);", f"int main(void);\n{helper}", "startup.c")
     firmware.source("record.c", "volatile int faults; void record(void) { faults++; }")
     firmware.configure('pin = ["record"]')
 
@@ -124,10 +125,8 @@ def test_fault_handlers_and_their_callees_stay(firmware, sections):
 
 
 def test_the_vector_checksum_of_lpc_parts_still_holds(firmware):
-    startup = firmware.sources["startup.c"].replace("[15] =", "[7] = checksum, [15] =")
-    firmware.sources["startup.c"] = startup.replace(
-        "int main(void);", "int main(void); Function checksum;"
-    )
+    firmware.edit_source("[15] =", "[7] = checksum, [15] =", "startup.c")
+    firmware.edit_source("int main(void);", "int main(void); Function checksum;", "startup.c")
     total = "stack_top + (ABSOLUTE(reset_handler) | 1) + 2 * (ABSOLUTE(fault_handler) | 1)"
     firmware.script(Path("board.ld").read_text() + f"checksum = 0 - ({total});")
 
@@ -156,7 +155,7 @@ def test_a_later_copy_keeps_all_that_can_run_before_it_in_flash(firmware, linker
     firmware.compile_flags += [*flags, "-fdata-sections"]
     firmware.link_flags += flags
     firmware.source("early.c", EARLY)
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace("int main", "APART int main")
+    firmware.edit_source("int main", "APART int main")
     firmware.configure('pin = ["*"]', target=LATE)
 
     assert "verified against the baseline: output" in firmware.link()

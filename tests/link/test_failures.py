@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, TARGET, WORKLOAD
+from support.processes import PGO_TOOL, attempt
+from support.tables import TARGET, WORKLOAD, fast_memory
 
 from pgo_tool.arch.thumb import Thumb
 
@@ -14,7 +15,7 @@ from pgo_tool.arch.thumb import Thumb
     [
         ({"layout": "algoritm = 1"}, r"pgo.toml:\d+: layout.algoritm: .*Did you mean 'algorithm'"),
         (
-            {"fast": FAST.replace("ITCM", "ITCMRAM")},
+            {"fast": fast_memory("ITCMRAM")},
             r"pgo.toml:5: .*'ITCMRAM'. Did you mean 'ITCM'",
         ),
         ({"target": TARGET.replace("m7", "a53")}, r"pgo.toml:2: .*'cortex-a53' is not supported"),
@@ -92,8 +93,7 @@ def test_verification_catches_a_broken_boot_copy(firmware, monkeypatch, workload
 
 
 def test_verification_catches_output_that_depends_on_where_code_is(firmware):
-    main = firmware.sources["main.c"].replace("show(seed);", "show(seed); show((unsigned)mix);")
-    firmware.sources["main.c"] = main
+    firmware.edit_source("show(seed);", "show(seed); show((unsigned)mix);")
 
     text = firmware.refused(1)
 
@@ -103,7 +103,7 @@ def test_verification_catches_output_that_depends_on_where_code_is(firmware):
 
 def test_lines_that_show_addresses_can_be_left_out_of_verification(firmware):
     shown = "show(seed); show(0xadd00000 | (unsigned)mix >> 12);"
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace("show(seed);", shown)
+    firmware.edit_source("show(seed);", shown)
     firmware.refused(1)
     firmware.configure(workload=WORKLOAD + 'ignore-lines = ["add0"]')
 
@@ -113,7 +113,7 @@ def test_lines_that_show_addresses_can_be_left_out_of_verification(firmware):
 def test_the_process_exits_with_the_status(firmware):
     firmware.source("main.c", "int main(void) { return 5; }")
 
-    outcome = firmware.tool_process("-m", "pgo_tool", "link", "--", *firmware.command())
+    outcome = attempt(*PGO_TOOL, "link", "--", *firmware.command())
 
     assert outcome.status == 1
     assert not Path("fw.elf").exists()

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from link.firmware import HERE
-from link.test_script_forms import under_each_linker, use_form
+from link.forms import under_each_linker, use_form
+from support.firmware import SOURCES
 
 FORMS = ["cmsis", "zephyr", "picolibc", "regionless", "overlay"]
 
@@ -14,7 +14,7 @@ FORMS = ["cmsis", "zephyr", "picolibc", "regionless", "overlay"]
 def test_the_counters_are_collected(firmware, form, linker):
     fast, slow = use_form(firmware, form, linker)
     firmware.configure('algorithm = "O1"\ncompiler-profile = true', fast=fast, slow=slow)
-    options = [*firmware.cpu, *firmware.compile_flags, f"-I{HERE / 'sources'}"]
+    options = [*firmware.cpu, *firmware.compile_flags, f"-I{SOURCES}"]
     command = [*firmware.compiler, *options, "-c", "main.c", "-o", "main.c.o"]
     entry = {"directory": ".", "file": "main.c", "arguments": command}
     firmware.write("compile_commands.json", json.dumps([entry]))

@@ -1,9 +1,9 @@
 """Patterns that name files and libraries, under link-time optimisation."""
 
 import pytest
-from link.firmware import FAST, ITCM
+from support.images import ITCM, RAM
+from support.tables import FAST, fast_memory
 
-RAM = range(0x20000000, 0x20020000)
 COMMANDS = """
 static APART unsigned parse(unsigned v)
 {
@@ -20,16 +20,13 @@ def merged(firmware):
     firmware.compile_flags.append("-flto")
     firmware.link_flags += ["-flto", "-O2", "-ffunction-sections"]
     firmware.source("shell/cli.c", COMMANDS)
-    main = firmware.sources["main.c"]
-    firmware.sources["main.c"] = main.replace(
-        "show(seed)", "unsigned command(unsigned); show(command(seed))"
-    )
+    firmware.edit_source("show(seed)", "unsigned command(unsigned); show(command(seed))")
     return firmware
 
 
 @pytest.mark.parametrize("pattern", [None, "cli.c", "shell/*"])
 def test_a_file_is_kept_out_of_both_tiers(merged, pattern):
-    second = FAST.replace("ITCM", "RAM") + "miss-cycles = 1"
+    second = fast_memory("RAM") + "miss-cycles = 1"
     exclude = f'exclude = ["{pattern}"]' if pattern else ""
     merged.configure(f'algorithm = "O1"\n{exclude}', fast=f"{FAST}budget = 80\n{second}")
 

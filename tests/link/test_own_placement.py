@@ -3,9 +3,9 @@
 import struct
 
 import pytest
-from link.firmware import FAST, ITCM
+from support.images import ITCM, RAM
+from support.tables import fast_memory
 
-RAM = range(0x20000000, 0x20020000)
 ERASE = """
 volatile unsigned control;
 static inline void wait_ready(void) { control++; }
@@ -24,10 +24,8 @@ ITCM_SECTION = """
 
 def test_the_projects_itcm_code_stays_and_comes_off_the_room(firmware):
     firmware.edit_script("  .text :", ITCM_SECTION)
-    main = firmware.sources["main.c"]
     for name in ("warm", "cold"):
-        main = main.replace(f"APART unsigned {name}", f'PLACED(".itcm") unsigned {name}')
-    firmware.sources["main.c"] = main
+        firmware.edit_source(f"APART unsigned {name}", f'PLACED(".itcm") unsigned {name}')
 
     text = firmware.link()
 
@@ -100,8 +98,8 @@ def test_code_that_the_script_keeps_in_flash_stays(firmware):
 @pytest.mark.parametrize("heap", [0, 100_000])
 def test_shared_ram_gives_code_half_of_what_heap_and_stack_leave(firmware, heap):
     fill = f"extern volatile char end[]; for (int i = 0; i < {heap}; i++) end[i] = 0; show(seed);"
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace("show(seed);", fill)
-    firmware.configure(fast=FAST.replace("ITCM", "RAM"))
+    firmware.edit_source("show(seed);", fill)
+    firmware.configure(fast=fast_memory("RAM"))
 
     firmware.link()
 
@@ -145,11 +143,8 @@ def test_padding_for_an_mpu_ahead_of_the_start_symbol_shifts_no_copy(firmware, l
       placed_load = LOADADDR(.placed);
       .data :"""
     firmware.edit_script("  .data :", padded)
-    main = firmware.sources["main.c"]
-    firmware.sources["main.c"] = main.replace(
-        "APART unsigned warm", 'PLACED(".placed") unsigned warm'
-    )
-    firmware.configure(fast=FAST.replace("ITCM", memory))
+    firmware.edit_source("APART unsigned warm", 'PLACED(".placed") unsigned warm')
+    firmware.configure(fast=fast_memory(memory))
 
     assert "verified against the baseline: output" in firmware.link()
 

@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, ITCM, SLOW, WORKLOAD
+from support.images import ITCM, RAM
+from support.tables import FAST, WORKLOAD, cached_memory, fast_memory
 
 TWIN = """
 static APART unsigned step(unsigned value)
@@ -162,13 +163,13 @@ def test_a_guard_holds_nothing_and_comes_off_the_room(firmware):
 
 
 def test_the_fastest_of_two_tiers_gets_the_hottest_code(firmware):
-    second = FAST.replace("ITCM", "RAM") + "miss-cycles = 1"
+    second = fast_memory("RAM") + "miss-cycles = 1"
     firmware.configure('algorithm = "O1"', fast=f"{FAST}budget = 80\n{second}")
 
     firmware.link()
 
     assert "mix" in firmware.functions_in(ITCM)
-    assert "scramble" in firmware.functions_in(range(0x20000000, 0x20020000))
+    assert "scramble" in firmware.functions_in(RAM)
 
 
 def test_the_baseline_is_published_when_nothing_gains(firmware):
@@ -235,8 +236,7 @@ def test_a_replayed_plan_gives_the_same_image(firmware):
     firmware.configure(fast=fast)
     firmware.link()
     first = firmware.flat()
-    firmware.write("kept.toml", Path("fw.elf.pgo/plan.toml").read_bytes())
-    firmware.configure('plan = "kept.toml"', fast=fast, workload="")
+    firmware.configure(firmware.keep_plan(), fast=fast, workload="")
 
     firmware.link()
 
@@ -258,9 +258,7 @@ def test_a_plan_from_another_build_sheds_code_and_names_what_changed(firmware):
 
 
 def test_the_function_that_holds_inlined_code_moves_at_its_linked_size(firmware):
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace(
-        "APART unsigned mix", "static inline unsigned mix"
-    )
+    firmware.edit_source("APART unsigned mix", "static inline unsigned mix")
     firmware.configure('pin = ["mix"]')
 
     assert "pin 'mix' matches nothing. It may be misspelt, inlined" in firmware.link()
@@ -271,7 +269,7 @@ def test_the_function_that_holds_inlined_code_moves_at_its_linked_size(firmware)
 
 
 def test_a_tiny_leaf_is_not_moved_at_a_loss(firmware):
-    firmware.configure('exclude = ["main", "mix", "scramble"]', slow=SLOW.replace("64", "4096"))
+    firmware.configure('exclude = ["main", "mix", "scramble"]', slow=cached_memory(4096))
 
     firmware.link()
 
@@ -310,7 +308,7 @@ def test_a_hot_task_and_its_interrupt_wrapper_move_together(firmware):
             while (ticks < 200) __asm__ volatile("wfi");
         }""",
     )
-    firmware.configure(slow=SLOW.replace("64", "32"))
+    firmware.configure(slow=cached_memory(32))
 
     firmware.link()
 

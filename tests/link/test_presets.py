@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
-from link.firmware import ITCM, WORKLOAD, script_text
+from support.firmware import script_text
+from support.images import ITCM
+from support.tables import WORKLOAD, fast_memory
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.config.load import load_config
@@ -117,7 +119,7 @@ def test_init_with_a_preset_writes_a_file_that_works(firmware, name, cpu, flash,
 
 
 def test_memory_that_data_sees_at_another_address_is_shared(firmware):
-    memory = '[[memory]]\nname = "IRAM"\nholds = ["code"]\norigin = 0x10000000\nlength = "128K"\n'
+    memory = fast_memory("IRAM") + 'origin = 0x10000000\nlength = "128K"\n'
     firmware.configure(fast=memory + "alias = 0x20000000")
 
     firmware.link()
@@ -129,8 +131,8 @@ def test_memory_that_data_sees_at_another_address_is_shared(firmware):
 def test_data_that_overlaps_code_through_an_alias_fails_verification(firmware):
     firmware.edit_script("0x20000000, LENGTH = 128K", "0x20000400, LENGTH = 127K")
     scratch = "for (int i = 0; i < 64; i++) ((volatile char *)0x20000000)[i] = 0; show(seed);"
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace("show(seed);", scratch)
-    memory = '[[memory]]\nname = "IRAM"\nholds = ["code"]\norigin = 0x10000000\nlength = "1K"\n'
+    firmware.edit_source("show(seed);", scratch)
+    memory = fast_memory("IRAM") + 'origin = 0x10000000\nlength = "1K"\n'
 
     firmware.configure(fast=memory + "alias = 0x20000000")
     assert "the code at 0x10000000 is not what was linked to run there" in firmware.refused(1)

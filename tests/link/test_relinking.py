@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, ITCM
+from support.images import ITCM
+from support.processes import PGO_TOOL, attempt
+from support.tables import FAST
 
 
 def results():
@@ -17,8 +20,8 @@ def test_an_unchanged_link_repeats_its_result_without_the_simulator(firmware):
     image = Path("fw.elf").read_bytes()
     Path("fw.elf").unlink()
 
-    again = firmware.tool_process(
-        "-Ximporttime", "-m", "pgo_tool", "link", "--", *firmware.command()
+    again = attempt(
+        sys.executable, "-Ximporttime", *PGO_TOOL[1:], "link", "--", *firmware.command()
     )
 
     assert again.text.startswith(text)

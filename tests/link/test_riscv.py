@@ -1,7 +1,7 @@
 """What differs on RISC-V: short jumps that get no veneer, and the ESP32-C3's two views of RAM."""
 
 import pytest
-from link.firmware import WORKLOAD
+from support.tables import WORKLOAD
 
 IRAM = range(0x40380000, 0x403E0000)
 SCRIPT = """

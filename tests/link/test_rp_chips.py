@@ -1,7 +1,7 @@
 """What the RP2040 and RP2350 presets model for the Pico SDK. The firmware checks each result."""
 
 import pytest
-from link.firmware import WORKLOAD
+from support.tables import WORKLOAD
 
 COMMON = """
 #define AT(address) (*(volatile unsigned *)(address))

@@ -3,7 +3,10 @@
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, ITCM, SLOW, script_text
+from link.forms import under_each_linker, use_form
+from support.firmware import script_text
+from support.images import ITCM
+from support.tables import FAST, cached_memory, fast_memory
 
 FORMS = [
     *("plain", "cubemx", "cmsis", "summed", "pico", "mcuxpresso", "libopencm3", "chibios"),
@@ -11,28 +14,6 @@ FORMS = [
 ]
 # Where ordinary data makes room for code.
 SHARED = ["cubemx", "cmsis", "pico", "chibios", "zephyr", "picolibc", "sifive", "regionless"]
-
-
-def under_each_linker(forms):
-    """lld itself refuses these scripts, whose numbers GNU ld counts from a section's start."""
-    only_gnu = {"pico", "mcuxpresso", "zephyr", "sifive", "trailer", "overlay"}
-    return [(f, "ld") for f in forms] + [(f, "lld-19") for f in forms if f not in only_gnu]
-
-
-def use_form(firmware, form, linker="ld"):
-    """Returns the tables of the fast and the slow memory."""
-    firmware.script(script_text(form))
-    firmware.use_linker(linker)
-    if form == "libopencm3":
-        firmware.write("lib/libopencm3-sections.ld", script_text("libopencm3-sections"))
-        firmware.link_flags.append("-Llib")
-    if form == "picolibc":
-        firmware.link_flags[:0] = ["-Wl,--defsym=flash_at=0x08000000,--defsym,itcm_size=4096"]
-    if form == "overlay":
-        firmware.compile_flags.append('-DVECTORS=".text.0vectors"')
-    if form == "regionless":
-        return f'{FAST}origin = 0\nlength = "16K"', f'{SLOW}origin = 0x08000000\nlength = "1M"'
-    return FAST, SLOW
 
 
 @pytest.mark.parametrize(
@@ -66,9 +47,7 @@ def test_code_shares_ram_with_data(firmware, form, linker):
     firmware.source("own.c", 'PLACED(".ramfunc") void own(void) {} void (*keep)(void) = own;')
     firmware.link_flags += ["-Wl,-u,keep"] * (form == "pico")
     firmware.link_flags += ["-Wl,--fatal-warnings"] * (form in ("cubemx", "picolibc"))
-    ram = FAST.replace("ITCM", "RAM") + 'origin = 0x20000000\nlength = "64K"' * (
-        form == "regionless"
-    )
+    ram = fast_memory("RAM") + 'origin = 0x20000000\nlength = "64K"' * (form == "regionless")
     firmware.configure(firmware.plan(["mix", "scramble"], memory="RAM"), fast=ram, slow=slow)
 
     assert "verified against the baseline: output" in firmware.link()
@@ -127,7 +106,7 @@ def test_code_that_start_up_copies_to_slow_ram_is_laid_out(firmware, linker):
     firmware.edit_script("> ITCM AT>", "> SDRAM AT>")
     firmware.edit_script("  RAM ", "  SDRAM (rwx) : ORIGIN = 0x80000000, LENGTH = 1M\n  RAM ")
     plan = firmware.plan(["mix"], [("scramble", 0x40)])
-    firmware.configure(plan, slow=SLOW.replace("FLASH", "SDRAM"))
+    firmware.configure(plan, slow=cached_memory(name="SDRAM"))
 
     assert "verified against the baseline: output" in firmware.link()
 

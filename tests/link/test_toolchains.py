@@ -1,10 +1,13 @@
 """Compilers, linkers, their options, and the tools that read the image afterwards."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
-from link.firmware import CPU, FAST, ITCM, run
+from support.compilers import CPU
+from support.images import ITCM
+from support.processes import run
+from support.qemu import FROM_FLAT_FILE, debug, qemu_command
+from support.tables import fast_memory, uncached_memory
 
 THROWS = """
 struct Guard { unsigned &count; ~Guard() { count++; } };
@@ -49,7 +52,7 @@ def test_exceptions_unwind_through_moved_code(firmware, linker, memory, budget):
     use_exceptions(firmware)
     firmware.use_linker(linker)
     firmware.configure(
-        'pin = ["dsp::relay", "*check<5*"]', fast=f"{FAST.replace('ITCM', memory)}budget = {budget}"
+        'pin = ["dsp::relay", "*check<5*"]', fast=f"{fast_memory(memory)}budget = {budget}"
     )
 
     assert "verified against the baseline: output" in firmware.link()
@@ -62,7 +65,7 @@ def test_exceptions_unwind_through_moved_code(firmware, linker, memory, budget):
 def test_an_unwind_index_out_of_order_is_caught_without_a_workload(firmware, monkeypatch):
     use_exceptions(firmware)
     monkeypatch.setattr("pgo_tool.pipeline.placing.relink.with_sorted_index", lambda elf: elf)
-    firmware.configure('pin = ["dsp::relay"]', fast=FAST.replace("ITCM", "RAM"), workload="")
+    firmware.configure('pin = ["dsp::relay"]', fast=fast_memory("RAM"), workload="")
 
     assert "has lost its entry in .ARM.exidx" in firmware.refused(1)
 
@@ -95,7 +98,7 @@ def test_clang_drives_lld(firmware, lto):
     firmware.use_clang()
     firmware.compile_flags += lto
     firmware.driver = firmware.compiler
-    libc = run("arm-none-eabi-gcc", *CPU, "-print-file-name=libc.a").strip()
+    libc = firmware.libc()
     firmware.link_flags = [
         "-nostdlib",
         "-fuse-ld=lld",
@@ -114,7 +117,7 @@ def test_clang_drives_lld(firmware, lto):
 def test_the_linker_is_called_directly(firmware, linker):
     firmware.link_flags = []
     objects = [firmware.compile(name) for name in firmware.sources]
-    libc = run("arm-none-eabi-gcc", *CPU, "-print-file-name=libc.a").strip()
+    libc = firmware.libc()
 
     firmware.link([linker, "--gc-sections", "--script", "board.ld", *objects, libc, "-o", "fw.elf"])
 
@@ -125,10 +128,7 @@ def test_link_time_optimisation(firmware):
     firmware.compile_flags += ["-flto"]
     firmware.link_flags += ["-flto", "-O2"]
     firmware.source("own.c", 'PLACED(".ramfunc") unsigned own(unsigned v) { return v * 3; }')
-    main = firmware.sources["main.c"].replace(
-        "show(seed)", "unsigned own(unsigned); show(own(seed))"
-    )
-    firmware.sources["main.c"] = main
+    firmware.edit_source("show(seed)", "unsigned own(unsigned); show(own(seed))")
     firmware.configure('exclude = ["warm"]')
 
     firmware.link()
@@ -161,8 +161,8 @@ def test_a_script_that_a_specs_file_adds(firmware):
     firmware.source("show.c", '#include <stdio.h>\nvoid show(unsigned v) { printf("%x\\n", v); }')
     firmware.compile_flags.append("--specs=picolibc.specs")
     firmware.link_flags = ["--specs=picolibc.specs", "--oslib=semihost", "--crt0=hosted"]
-    slow = '[[memory]]\nname = "flash"\nmiss-cycles = 9'
-    firmware.configure(fast=FAST.replace("ITCM", "ram"), slow=slow)
+    slow = uncached_memory(9, "flash")
+    firmware.configure(fast=fast_memory("ram"), slow=slow)
 
     assert "verified against the baseline: output" in firmware.link()
 
@@ -197,7 +197,7 @@ def test_load_images_follow_odd_sizes_and_alignments(firmware, linker, padding):
     firmware.use_linker(linker)
     firmware.edit_script("*(.text) ", f". += {padding}; *(.text) ")
     aligned = "__attribute__((aligned(64))) APART unsigned warm"
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace("APART unsigned warm", aligned)
+    firmware.edit_source("APART unsigned warm", aligned)
     firmware.configure('pin = ["warm", "scramble"]\nexclude = ["mix"]')
 
     assert "verified against the baseline: output" in firmware.link()
@@ -206,23 +206,10 @@ def test_load_images_follow_odd_sizes_and_alignments(firmware, linker, padding):
 
 
 def link_for_qemu(firmware):
-    """QEMU's mps2-an500 boots from address 0, and has more RAM at 0x60000000."""
-    firmware.edit_script("ORIGIN = 0,", "ORIGIN = 0x60000000,")
-    firmware.edit_script("0x08000000", "0")
+    firmware.use_qemus_board(fast=0x60000000)
     firmware.link()
     assert firmware.address("mix") >= 0x60000000
-    return [
-        "qemu-system-arm",
-        "-M",
-        "mps2-an500",
-        "-display",
-        "none",
-        "-serial",
-        "none",
-        "-monitor",
-        "none",
-        "-semihosting",
-    ]
+    return qemu_command("-semihosting")
 
 
 def test_bin_and_hex_files_boot_in_qemu(firmware):
@@ -233,18 +220,15 @@ def test_bin_and_hex_files_boot_in_qemu(firmware):
     assert len(firmware.flat()) < 2048
     assert Path("fw.hex").stat().st_size < 6000
     assert len(expected) == 9
-    assert run(*qemu, "-device", "loader,file=flat.bin,addr=0") == expected
+    assert run(*qemu, *FROM_FLAT_FILE) == expected
     assert run(*qemu, "-device", "loader,file=fw.hex") == expected
 
 
 def test_gdb_stops_in_moved_code_and_shows_its_source_and_callers(firmware):
-    qemu = " ".join(link_for_qemu(firmware))
+    qemu = [*link_for_qemu(firmware), *FROM_FLAT_FILE]
     firmware.flat()
-    start = f"target remote | {qemu} -S -gdb stdio -device loader,file=flat.bin,addr=0"
-    commands = [start, "break mix", "continue", "backtrace", "detach"]
 
-    gdb = ["gdb-multiarch", "-nx", "-batch", "fw.elf", *(f"-ex={c}" for c in commands)]
-    text = subprocess.run(gdb, capture_output=True, text=True, timeout=120).stdout
+    text = debug("fw.elf", qemu, "break mix", "continue", "backtrace")
 
     assert "Breakpoint 1, mix (" in text
     assert "for (int i = 0; i < 16; i++)" in text

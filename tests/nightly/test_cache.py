@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from link.firmware import WORKLOAD, run
-from nightly.projects import READER, configure, pipeline_source, results, use_pipeline
+from nightly.programs import READER, configure, pipeline_source, results, use_pipeline
+from support.processes import run
+from support.tables import WORKLOAD
 
 from pgo_tool.model import Span
 from pgo_tool.pipeline.storage.store import Store
@@ -232,7 +233,7 @@ _values = st.recursive(
 )
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=100)
 @given(_values)
 def test_any_value_survives_the_cache(value):
     assert repr(decode(encode(value))) == repr(value)

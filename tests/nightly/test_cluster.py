@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
-from nightly.projects import READER, results
+from nightly.programs import READER, results
 
 from pgo_tool.simulate import cluster
 from pgo_tool.simulate import run as running

@@ -1,10 +1,9 @@
 """start-from keeps a plan, unless a new one gains what min-gain states."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from nightly.projects import STAGES, configure, pipeline_source, results, use_pipeline
+from nightly.programs import STAGES, configure, pipeline_source, results, use_pipeline
 
 from pgo_tool.pipeline.placing import relink
 
@@ -15,12 +14,8 @@ def keep(firmware, layout="", budget=600):
     use_pipeline(firmware)
     configure(firmware, layout, budget)
     firmware.link()
-    shutil.copy("fw.elf.pgo/plan.toml", "kept.toml")
+    firmware.keep_plan()
     return results()
-
-
-def cycles(firmware):
-    return firmware.report["workloads"][0]["optimized"]["cycles"]
 
 
 def order(firmware):
@@ -88,10 +83,10 @@ def test_a_gain_of_the_stated_size_replaces_the_plan(firmware):
     firmware.source("main.c", pipeline_source(running=range(STAGES - 4, STAGES)))
     configure(firmware, budget=1200)
     firmware.link()
-    new, least = results()["fw.elf"], cycles(firmware)
+    new, least = results()["fw.elf"], firmware.cycles
     configure(firmware, f"{START}min-gain = 100", 1200)
     assert "A new plan would gain" in firmware.link()
-    kept, gain = results()["fw.elf"], 100 * (1 - least / cycles(firmware))
+    kept, gain = results()["fw.elf"], 100 * (1 - least / firmware.cycles)
 
     for stated, image in ((gain - 0.01, new), (gain + 0.01, kept)):
         configure(firmware, f"{START}min-gain = {stated}", 1200)

@@ -3,13 +3,12 @@
 import base64
 import json
 import os
-import subprocess
-import sys
 import zlib
 from pathlib import Path
 
 import pytest
-from link.firmware import run, script_text
+from support.firmware import script_text
+from support.processes import PGO_TOOL, attempt, run
 
 MEGABYTE, GIGABYTE = 1 << 20, 1 << 30
 
@@ -21,16 +20,8 @@ def sparse(name, size, start=b""):
 
 def refused(*words, cap=GIGABYTE):
     """The caps are on address space and on CPU seconds."""
-    done = subprocess.run(
-        ["prlimit", f"--as={cap}", "--cpu=60", sys.executable, "-m", "pgo_tool", *words],
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 2, done.stderr
-    assert done.stderr.count("pgo-tool: error:") == 1
-    assert "Traceback" not in done.stderr
-    return done.stderr
+    capped = "prlimit", f"--as={cap}", "--cpu=60", "env", "OPENBLAS_NUM_THREADS=1"
+    return attempt(*capped, *PGO_TOOL, *words).refusal()
 
 
 @pytest.mark.parametrize("verb", [["check"], ["abi", "huge.elf"], ["profile", "-ofw.json"]])

@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, WORKLOAD, run
-from nightly.projects import finish, results, start
+from nightly.programs import results, start_link
+from support.processes import PGO_TOOL, finish, run
+from support.tables import FAST, WORKLOAD
 
 import pgo_tool
 
@@ -60,13 +61,13 @@ def test_ctrl_c_ends_a_long_workload(firmware):
     firmware.write("model.py", "def attach(chip): chip.after(0.01, lambda: open('running', 'w'))")
     endless = f'{WORKLOAD}instruction-limit = {1 << 60}\n[simulator]\nmodel = "model.py"'
     firmware.configure(workload=endless)
-    link = start(firmware.command(), prefix=["env", "--default-signal=INT"])
+    link = start_link(firmware.command(), prefix=["env", "--default-signal=INT"])
     while not Path("running").exists() and link.poll() is None:
         time.sleep(0.05)
 
     link.send_signal(signal.SIGINT)
 
-    assert finish(link, 130) == ""
+    assert finish(link).expect(130) == ""
     assert not Path("fw.elf").exists()
 
 
@@ -76,13 +77,13 @@ def test_four_builds_race_on_one_output(firmware, tmp_path):
     for name in "ab":  # Containers have a temporary folder each.
         (tmp_path / name).mkdir()
 
-    links = [start(command, environment={"TMPDIR": str(tmp_path / name)}) for name in "aabb"]
+    links = [start_link(command, environment={"TMPDIR": str(tmp_path / name)}) for name in "aabb"]
     while any(link.poll() is None for link in links):
         with contextlib.suppress(FileNotFoundError):
             assert Path("fw.elf").read_bytes() in whole
         time.sleep(0.005)
 
-    assert len({finish(link) for link in links}) == 1
+    assert len({finish(link).expect(0) for link in links}) == 1
     assert results() == wanted
 
 
@@ -120,7 +121,7 @@ def test_a_read_only_folder(firmware, folder):
     command, wanted = after_an_edit(firmware)
     Path(folder).chmod(0o555)
 
-    text = finish(start(command, AS_A_USER), 2)
+    text = finish(start_link(command, AS_A_USER)).refusal()
 
     Path(folder).chmod(0o755)
     assert "Permission denied" in text
@@ -137,7 +138,7 @@ def test_a_read_only_installation_with_nowhere_to_keep_compiled_loops(firmware, 
     shutil.copytree(Path(pgo_tool.__file__).parent, site / "pgo_tool", ignore=ignored)
     run("chmod", "-R", "a-w", str(site))
     places = [f"{name}={site}" for name in ("PYTHONPATH", "HOME", "XDG_CACHE_HOME")]
-    tool = [*AS_A_USER, "env", "-u", "NUMBA_CACHE_DIR", *places, sys.executable, "-m", "pgo_tool"]
+    tool = [*AS_A_USER, "env", "-u", "NUMBA_CACHE_DIR", *places, *PGO_TOOL]
 
     text = run(*tool, "profile", "fw.elf", "-o", "got.json")
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from link.firmware import ITCM, WORKLOAD, run
-from nightly.projects import READER
+from nightly.programs import READER
+from support.builds import ROOT
+from support.images import ITCM
+from support.tables import WORKLOAD
 
 from pgo_tool.emit.selectors import Selectors
 from pgo_tool.model import UnitKey
 from pgo_tool.toolchain.command import parse_command, quote_words, split_windows_words
 from pgo_tool.toolchain.linkmap import parse_map
 
-TOP = Path(__file__).parents[2]
 POSIX_MODULES = {"fcntl", "grp", "pty", "pwd", "resource", "shlex", "termios", "tty"}
 POSIX_NAMES = re.compile(
     r"fork\w*|killpg|get[e]?[ug]id|sched_\w+|mkfifo|uname|wait[34]|setsid|nice|sysconf|pread"
@@ -44,11 +45,11 @@ def unportable(source):
 
 
 def test_the_package_and_the_plugins_use_nothing_of_posix_alone():
-    sources = [path for top in ("pgo_tool", "site_scons") for path in (TOP / top).rglob("*.py")]
+    sources = [path for top in ("pgo_tool", "site_scons") for path in (ROOT / top).rglob("*.py")]
     found = {path.name: words for path in sources if (words := {*unportable(path.read_bytes())})}
 
     assert found == {}
-    for script in (TOP / "cmake").iterdir():
+    for script in (ROOT / "cmake").iterdir():
         assert not re.search(r"COMMAND\s+[a-z]|/dev/|/tmp/|&&", script.read_text())
 
 
@@ -87,7 +88,7 @@ def test_objects_with_windows_names_in_a_response_file(firmware, encoding):
 
 
 def test_a_long_response_file_that_is_quoted_as_windows_quotes(firmware):
-    libc = run(*firmware.driver, *firmware.cpu, "-print-file-name=libc.a").strip()
+    libc = firmware.libc()
     objects = [firmware.compile(name, rf"out\new dir\{name}.o") for name in firmware.sources]
     folders = [rf"-LC:\libraries\{'long' * 25}\{number}" + "\\" for number in range(300)]
     words = [*objects, *folders, libc, "--gc-sections", "-T", "board.ld", "-o", "fw.elf"]
@@ -98,7 +99,7 @@ def test_a_long_response_file_that_is_quoted_as_windows_quotes(firmware):
     assert "mix" in firmware.functions_in()
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.text(" \t\"'\\aü", max_size=6), max_size=5))
 def test_any_words_survive_windows_quoting(words):
     assert split_windows_words(subprocess.list2cmdline(words)) == words

@@ -2,12 +2,15 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
-from link.firmware import CPU, HERE, WORKLOAD, run
-from nightly.projects import configure, finish, results, start, use_pipeline
+from nightly.programs import configure, results, start_link, use_pipeline
+from support.builds import Build
+from support.compilers import CPU
+from support.firmware import SOURCES
+from support.processes import finish
+from support.tables import WORKLOAD
 
 THREE_WORKLOADS = "".join(WORKLOAD.replace("typical", name) for name in "abc")
 
@@ -24,7 +27,7 @@ def test_any_folder_hash_seed_and_number_of_cores(firmware, monkeypatch, layout,
         shutil.copytree(".", folder)
 
     links = [
-        start(command, environment={"PYTHONHASHSEED": seed}, cwd=folder)
+        start_link(command, environment={"PYTHONHASHSEED": seed}, cwd=folder)
         for seed, folder in zip("12", folders, strict=True)
     ]
     seen = []
@@ -35,7 +38,7 @@ def test_any_folder_hash_seed_and_number_of_cores(firmware, monkeypatch, layout,
         seen.append(results())
 
     for link, folder in zip(links, folders, strict=True):
-        finish(link)
+        finish(link).expect(0)
         seen.append(results(folder))
     assert not {name for other in seen for name in other if other[name] != seen[0][name]}
     assert (b"[[copy]]" in seen[0]["plan.toml"]) == bool(layout)
@@ -45,7 +48,7 @@ def test_any_number_of_jobs(firmware, tmp_path, monkeypatch):
     """SCons also hands the cache's variable on to the link."""
     use_pipeline(firmware)
     firmware.command()
-    shutil.copy(HERE / "sources/board.h", ".")
+    shutil.copy(SOURCES / "board.h", ".")
     firmware.write(
         "SConstruct",
         f"""import os
@@ -54,19 +57,9 @@ env.Replace(CC="arm-none-eabi-gcc", CCFLAGS={[*CPU, "-O2"]}, LINKFLAGS={CPU + fi
 env.Program("fw.elf", ["startup.c", "main.c"])
 """,
     )
-    site = firmware.tool("paths", "--scons").text.strip()
     for jobs in "14":
         monkeypatch.setenv("PGO_LAYOUT_CACHE", str(tmp_path / f"cache{jobs}"))
-        shutil.copytree(".", f"../{jobs}")
-        run(
-            sys.executable,
-            "-m",
-            "SCons",
-            f"-C../{jobs}",
-            f"-j{jobs}",
-            f"--site-dir={site}",
-            "--pgo",
-        )
+        Build(shutil.copytree(".", tmp_path / jobs)).scons(f"-j{jobs}", "--pgo")
 
     assert results("../1") == results("../4")
     assert sorted(os.listdir(tmp_path / "cache1")) == sorted(os.listdir(tmp_path / "cache4"))  # noqa: PTH208
@@ -79,7 +72,7 @@ def test_a_stored_plan_gives_the_same_file(firmware, layout, linker):
     firmware.use_linker(linker)
     firmware.link()
     first = results()
-    shutil.copy("fw.elf.pgo/plan.toml", "kept.toml")
+    firmware.keep_plan()
     shutil.rmtree("fw.elf.pgo")
     configure(firmware, 'plan = "kept.toml"\nalgorithm = "O1"')  # A search would differ.
 
@@ -93,7 +86,7 @@ def test_a_stored_plan_gives_the_same_file(firmware, layout, linker):
 def test_a_stored_plan_never_overflows_a_smaller_memory(firmware, layout):
     use_pipeline(firmware, layout)
     firmware.link()
-    shutil.copy("fw.elf.pgo/plan.toml", "kept.toml")
+    firmware.keep_plan()
     configure(firmware, 'plan = "kept.toml"', budget=200)
 
     text = firmware.link()

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from link.firmware import WORKLOAD, run
+from support.processes import run
+from support.tables import WORKLOAD
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.binary.elf import read_elf

@@ -1,5 +1,5 @@
 import pytest
-from plugin_projects import CMAKE_START, CONFIG, MAIN, Project
+from plugins.project import CMAKE_START, CONFIG, MAIN, Project
 
 
 @pytest.fixture

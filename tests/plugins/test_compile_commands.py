@@ -1,15 +1,15 @@
 import json
-import subprocess
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.processes import run
 
 from pgo_tool.toolchain.compilation import read_compilations
 
 VALUES = st.text("ab \"'\\$#;é", max_size=8)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40)
 @given(values=st.lists(VALUES, max_size=3), output=st.sampled_from(["-o x.o", "-ox.o"]))
 def test_a_command_is_split_as_the_shell_splits_it(tmp_path_factory, values, output):
     escapes = {ord(character): f"\\{character}" for character in '"\\$'}
@@ -24,6 +24,6 @@ def test_a_command_is_split_as_the_shell_splits_it(tmp_path_factory, values, out
 
     ((made, compilation),) = read_compilations(path).items()
 
-    shell = subprocess.run(f"printf '%s\\0' -O2 {defines}", shell=True, capture_output=True)
-    assert compilation.options == tuple(shell.stdout.decode().split("\0")[:-1])
+    shell = run("sh", "-c", f"printf '%s\\0' -O2 {defines}")
+    assert compilation.options == tuple(shell.split("\0")[:-1])
     assert (made, compilation.compiler) == (path.with_name("x.o").resolve(), ("ccache", "gcc"))

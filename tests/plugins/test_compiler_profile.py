@@ -1,11 +1,12 @@
 import json
 
 import pytest
-from plugin_projects import CONFIG, TOOLS, Project
+from plugins.project import CONFIG, Project
+from support.builds import TOOLS
+from support.compilers import FPU
 
 SETTINGS = CONFIG + "compiler-profile = true\n"
-CPU = ["-mcpu=cortex-m7", "-mthumb", "-mfpu=fpv5-d16", "-mfloat-abi=hard"]
-LINK = [*CPU, "--specs=rdimon.specs", "-nostartfiles", "-Wl,--gc-sections", "-Tboard.ld"]
+LINK = [*FPU, "--specs=rdimon.specs", "-nostartfiles", "-Wl,--gc-sections", "-Tboard.ld"]
 
 # GCC unrolls this loop only if a profile says that it is hot.
 LIBRARY = """\
@@ -39,7 +40,7 @@ def link(project, *flags, inputs=("main.o", "mix.o"), compiler="arm-none-eabi-gc
     """As a Makefile would, with the commands that `bear` records."""
     entries = []
     for source in sorted(project.folder.glob("*.c")):
-        command = [*compiler.split(), *CPU, "-O2", "-ffunction-sections", *flags, "-c", source.name]
+        command = [*compiler.split(), *FPU, "-O2", "-ffunction-sections", *flags, "-c", source.name]
         command += ["-fno-lto"] * (source.name == "startup.c")
         project.run(*command)
         entries.append({"directory": ".", "file": source.name, "arguments": command})
@@ -97,7 +98,7 @@ def test_the_counts_are_weighted_and_as_gcc_expects_them(project):
     link(project)
     output = project.folder / "fw.elf.pgo/compiler-profile/profiled/mix.o"
     project.run(
-        *("arm-none-eabi-gcc", *CPU, "-O2", "-fprofile-use", "-fno-profile-values", "-fno-vpt"),
+        *("arm-none-eabi-gcc", *FPU, "-O2", "-fprofile-use", "-fno-profile-values", "-fno-vpt"),
         *("--param=profile-func-internal-id=1", "-Werror=missing-profile", "-c", "mix.c"),
         *("-o", output),
     )

@@ -2,18 +2,15 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
-from plugin_projects import ROOT, Project
-
-
-def run(*command):
-    subprocess.run([str(word) for word in command], check=True)
+from plugins.project import Project
+from support.builds import ROOT
+from support.processes import run
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
-from plugin_projects import TOOLS, Project
+from plugins.project import Project
+from support.builds import TOOLS
 
 MAKEFILE = f"""\
 CC = arm-none-eabi-gcc -mcpu=cortex-m7 -mthumb

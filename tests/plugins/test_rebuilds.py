@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from plugin_projects import Project
+from plugins.project import Project
 
 LINKED = "pgo-layout: fw.elf"
 EDITS = [

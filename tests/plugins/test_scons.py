@@ -1,5 +1,6 @@
 import pytest
-from plugin_projects import CONFIG, ENVIRONMENT, ROOT, TOOLS, Project
+from plugins.project import CONFIG, ENVIRONMENT, Project
+from support.builds import ROOT, TOOLS
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 import pytest
-from link.firmware import Firmware
 from profiles.programs import Bench
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    return Bench(Firmware(capsys), capsys)
+def bench(firmware):
+    return Bench(firmware)

@@ -7,17 +7,16 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from link.firmware import FAST, TARGET, WORKLOAD, run, script_text
+from support.processes import run, tool
+from support.qemu import qemu_command
+from support.tables import FAST, TARGET, WORKLOAD, cached_memory, uncached_memory
 
 from pgo_tool.cli import pgolinker
 from pgo_tool.layout.heat import unit_instructions
 from pgo_tool.pipeline.bare import profile_bare, read_bare
 from pgo_tool.profiles.stored import read_profile
 
-CACHED = (
-    '[[memory]]\nname = "FLASH"\nmiss-cycles = 40\ncache = { size = "1K", ways = 2, line = 32 }\n'
-)
-UNCACHED = '[[memory]]\nname = "FLASH"\nmiss-cycles = 9\n'
+CACHED, UNCACHED = cached_memory(1024, line=32), uncached_memory(9)
 
 
 def many_functions(seed=1, count=60, rounds=60, prefix="f"):
@@ -57,9 +56,8 @@ def csv_text(counts):
 class Bench:
     """plain.elf is the project's own link of the program."""
 
-    def __init__(self, firmware, capture):
-        self.firmware, self._capture = firmware, capture
-        self.tool, self.write = firmware.tool, firmware.write
+    def __init__(self, firmware):
+        self.firmware, self.write = firmware, firmware.write
         firmware.source("main.c", many_functions())
         self.configure()
         self.build()
@@ -72,17 +70,11 @@ class Bench:
         run(*self.firmware.command(output), f"-Wl,-Map={Path(output).stem}.map")
 
     def build_for_qemu(self):
-        """Its board starts from address 0."""
-        script = script_text("plain").replace("ORIGIN = 0,", "ORIGIN = 0x20100000,")
-        self.firmware.script(script.replace("0x08000000", "0"))
+        self.firmware.use_qemus_board()
         self.build()
 
     def qemu_command(self, elf="plain.elf", log="qemu.log", what="exec,nochain"):
-        return [
-            *("qemu-system-arm", "-M", "mps2-an500", "-kernel", elf, "-semihosting"),
-            *("-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"),
-            *("-d", what, "-D", log),
-        ]
+        return qemu_command("-kernel", elf, "-semihosting", "-d", what, "-D", log)
 
     def every_address(self):
         """Of each instruction that QEMU executes, in order."""
@@ -91,20 +83,13 @@ class Bench:
         return [int(address, 16) for address in found]
 
     def done(self, *words):
-        outcome = self.tool(*words)
-        assert outcome.status == 0, outcome.text
-        return outcome.text
+        return tool(*words).expect(0)
 
     def refused(self, *words):
-        outcome = self.tool(*words)
-        assert outcome.status == 2, outcome.text
-        assert outcome.text.count("error:") == 1
-        return outcome.text
+        return tool(*words).refusal()
 
     def linker(self, *words, status=0):
-        self._capture.readouterr()
-        assert pgolinker.main(words) == status, self._capture.readouterr()
-        return "".join(self._capture.readouterr())
+        return tool(*words, main=pgolinker.main).expect(status)
 
     def imported(self, *words, elf="plain.elf"):
         """The instructions of each function, by what `pgo-tool profile` stores."""

@@ -7,8 +7,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from link.firmware import WORKLOAD, run
 from profiles.programs import CACHED, UNCACHED, csv_text, many_functions
+from support.processes import run
+from support.tables import FAST, WORKLOAD, cached_memory, fast_memory, uncached_memory
 
 from pgo_tool.config.load import declared_inputs, load_config
 from pgo_tool.pipeline.bare import profile_bare, read_bare
@@ -140,16 +141,16 @@ def test_a_stored_profile_of_another_program_is_refused(bench):
     assert "another program" in bench.refusal("old.json", Path("stored.json").read_bytes())
 
 
-@pytest.mark.parametrize("cache", ["", 'cache = { size = "1K", ways = 2, line = 32 }'])
-def test_one_plan_fills_several_memories_by_their_cost(bench, cache):
-    tiers = (
-        '[[memory]]\nname = "RAM"\nholds = ["code"]\nbudget = "2K"\nmiss-cycles = 1\n'
-        '[[memory]]\nname = "ITCM"\nholds = ["code"]\nbudget = "1K"\n'
-    )
-    slow = f'[[memory]]\nname = "FLASH"\nmiss-cycles = 180\n{cache}\n'
+@pytest.mark.parametrize(
+    "slow",
+    [uncached_memory(180), cached_memory(1024, line=32, miss_cycles=180)],
+    ids=["uncached", "cached"],
+)
+def test_one_plan_fills_several_memories_by_their_cost(bench, slow):
+    tiers = f'{fast_memory("RAM")}budget = "2K"\nmiss-cycles = 1\n{FAST}budget = "1K"\n'
     bench.configure(slow, budget="1K")
     bench.firmware.link()
-    one_tier = bench.firmware.report["workloads"][0]["optimized"]["cycles"]
+    one_tier = bench.firmware.cycles
     bench.configure(slow, fast=tiers)
 
     assert "verified against the baseline" in bench.firmware.link()
@@ -171,7 +172,7 @@ def test_one_plan_fills_several_memories_by_their_cost(bench, cache):
 
 
 def test_code_that_fits_the_cache_still_saves_its_first_misses(bench):
-    bench.configure(CACHED.replace('"1K"', '"32K"'), budget="8K")
+    bench.configure(cached_memory(32 << 10, line=32), budget="8K")
 
     bench.firmware.link()
 

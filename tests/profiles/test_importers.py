@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 import pytest
-from link.firmware import run
 from profiles.programs import csv_text, gmon_bytes, many_functions
+from support.processes import run
 
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import UsageError

@@ -6,7 +6,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, run
+from support.processes import run
+from support.tables import FAST
 
 from pgo_tool.cli.layout import FORMATS
 from pgo_tool.emit.formats import WRITERS

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from link.firmware import FAST, run
 from profiles.programs import UNCACHED
+from support.processes import run
+from support.tables import FAST
 
 from pgo_tool.config.priorities import read_priorities
 from pgo_tool.layout.knapsack import knapsack

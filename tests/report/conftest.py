@@ -2,7 +2,6 @@ import os
 import shutil
 
 import pytest
-from link.conftest import firmware  # noqa: F401
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 

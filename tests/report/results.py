@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from link.firmware import FAST
+from support.tables import FAST
 
 HOSTILE = "</script><img src=x onerror=document.title=1>|`*&amp;"
 HOSTILE_FOLDER = "<b>a&b"

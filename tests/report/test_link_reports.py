@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from link.firmware import SLOW
 from report.results import HELD_OUT, TRAINED, function, prepare, result
+from support.tables import SLOW, uncached_memory
 
 from pgo_tool.model import Blocks, Cache, Machine, Memory, Span
 from pgo_tool.pipeline.results.report_files import path_shortener
@@ -76,7 +76,7 @@ def test_misses_by_set_and_by_function_add_up(firmware, start):
         assert by_function == sum(w["baseline"][key] for w in report["workloads"])
 
 
-@settings(derandomize=True, max_examples=30, deadline=None)
+@settings(max_examples=30)
 @given(st.lists(st.integers(0, 40), max_size=80), st.sampled_from([1, 2, 4]))
 def test_misses_by_set_agree_with_a_plain_cache(lines, ways):
     cache = Cache(4 * ways * 16, ways, 16)
@@ -111,7 +111,7 @@ def test_each_reason_has_the_figures_of_its_function(firmware):
     ("layout", "slow", "words"),
     [
         ('algorithm = "O1"', SLOW, "it executes {instructions:,} instructions"),
-        ("", SLOW.partition("cache")[0], "to {instructions:,} slow fetches"),
+        ("", uncached_memory(), "to {instructions:,} slow fetches"),
         ('pin-with-callees = ["stir"]', SLOW, "pin-with-callees reaches it"),
     ],
 )

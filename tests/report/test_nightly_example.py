@@ -2,24 +2,17 @@
 
 import json
 import re
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from support.builds import copy_examples
+from support.processes import attempt
 
 
 def test_a_slower_night_fails_until_it_is_accepted(tmp_path):
-    left_out = shutil.ignore_patterns("build", "state", ".sconsign*")
-    for name in ("board", "small", "nightly"):
-        shutil.copytree(EXAMPLES / name, tmp_path / "examples" / name, ignore=left_out)
-    project = tmp_path / "examples/nightly"
+    project = copy_examples(tmp_path / "examples", "board", "small", "nightly")
 
     def night(status, *words):
-        command = [sys.executable, project / "nightly.py", *words]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-        assert done.returncode == status, done.stdout + done.stderr
+        attempt(sys.executable, project / "nightly.py", *words, cwd=tmp_path).expect(status)
 
     night(0, "--label=1")
     workflow = (project / "nightly.yml").read_text()

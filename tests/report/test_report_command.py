@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from report.results import HOSTILE, function, prepare, result
+from support.processes import PGO_TOOL, finish, start
 
 from pgo_tool.report.limits import parse_limit
 from pgo_tool.report.outline import Section
@@ -20,9 +19,7 @@ from pgo_tool.report.texts import markdown
 
 
 def report(firmware, *words, status=0):
-    outcome = firmware.tool("report", *words)
-    assert outcome.status == status, outcome.text
-    return outcome.text
+    return firmware.tool("report", *words).expect(status)
 
 
 def compared(firmware, old, new, *words, status):
@@ -139,7 +136,7 @@ def test_one_run_writes_every_format_and_names_stay_text(firmware):
     assert "Gates failed" in Path("out/r.html").read_text("utf-8")
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.text("a_*`|\\<>[]()!&#@~:$", min_size=1, max_size=12))
 def test_markdown_shows_any_name_as_it_is(name):
     section = Section("", [f"a {name}"], [("function", "b"), (name, name)], "<<")
@@ -242,11 +239,9 @@ def test_a_damaged_history_is_named_and_left_alone(firmware):
 
 def test_builds_that_append_at_once_lose_nothing(firmware):
     result(firmware, "good")
-    command = [sys.executable, "-m", "pgo_tool", "report", "good.json", "--history=h", "--append"]
+    command = [*PGO_TOOL, "report", "good.json", "--history=h", "--append"]
 
-    racing = [
-        subprocess.Popen([*command, f"--label={n}"], stdout=subprocess.DEVNULL) for n in range(4)
-    ]
+    racing = [start(*command, f"--label={n}") for n in range(4)]
 
-    assert [process.wait() for process in racing] == [0] * 4
+    assert [finish(process).status for process in racing] == [0] * 4
     assert len(Path("h").read_text().splitlines()) == 4

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, SLOW
 from report.results import HOSTILE, HOSTILE_FOLDER, function, prepare, result
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
+from support.tables import FAST, uncached_memory
 
 
 @pytest.fixture
@@ -99,13 +99,11 @@ def test_the_map_gives_the_same_why_as_the_command(firmware, browser, show):
 
 def test_copies_are_on_the_map_and_in_the_why(firmware, browser, show):
     ballast = "".join(f"value = (value ^ value >> {n % 9 + 1}) * seed;" for n in range(60))
-    fast, slow = f"{FAST}budget = 200\n", SLOW.partition("cache")[0]
+    fast, slow = f"{FAST}budget = 200\n", uncached_memory()
     table = "const char table[20000] = {1};\n#define show(v) show(table[v & 1])\n"
     prepare(firmware, "split = true", table, fast=fast, slow=slow)  # Copies get a share of flash.
     rarely = f"if (value == 7) {{ {ballast} }}\n    for (int i = 0; i < TURNS"
-    firmware.sources["main.c"] = firmware.sources["main.c"].replace(
-        "for (int i = 0; i < TURNS", rarely
-    )
+    firmware.edit_source("for (int i = 0; i < TURNS", rarely)
     firmware.link()
     copy = function(firmware.report, "mix")["copies"][0]
 
@@ -163,7 +161,7 @@ def test_twenty_thousand_functions_put_few_rows_in_the_document(firmware, browse
 
 
 def test_a_published_baseline_says_so(firmware, browser, show):
-    prepare(firmware, fast="", slow=SLOW.partition("cache")[0])
+    prepare(firmware, fast="", slow=uncached_memory())
     firmware.link()
 
     show("fw.elf")

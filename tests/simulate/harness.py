@@ -1,19 +1,18 @@
 """Builds small firmware with the real compiler, and runs it on our simulator or on QEMU."""
 
-import io
-import subprocess
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+
+from support.builds import EXAMPLES
+from support.processes import run, tool
+from support.qemu import qemu_command
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.binary.elf import read_elf
-from pgo_tool.cli import main
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Machine
 from pgo_tool.simulate.run import Board, run_workloads
 
 FIRMWARE = Path(__file__).parent / "firmware"
-EXAMPLES = Path(__file__).parents[2] / "examples"
 FPUS = {"cortex-m4": "fpv4-sp-d16", "cortex-m7": "fpv5-d16", "cortex-m33": "fpv5-sp-d16"}
 QEMU_BOARDS = {
     "cortex-m0plus": ("microbit", 0, 0x20000000),
@@ -37,21 +36,21 @@ def bare_command(folder, source, cpu="cortex-m7", flash=None):
     _, usual_flash, ram = QEMU_BOARDS[cpu]
     output = folder / "main.o"
     flags = [f"-I{FIRMWARE}", f"-DRAM_ORIGIN={ram}", "-ffunction-sections"]
-    subprocess.run([*compiler(cpu), *flags, "-c", source, "-o", output], check=True)
+    run(*compiler(cpu), *flags, "-c", source, "-o", output)
     origins = f"-Wl,--defsym=FLASH_AT={flash or usual_flash},--defsym=RAM_AT={ram}"
     link = ["-nostartfiles", origins, "-T", FIRMWARE / "bare.ld", output, "-o", folder / "fw.elf"]
     return [*compiler(cpu), *map(str, link)]
 
 
 def build(folder, source, cpu="cortex-m7"):
-    subprocess.run(bare_command(folder, source, cpu), check=True)
+    run(*bare_command(folder, source, cpu))
     return folder / "fw.elf"
 
 
 def build_with_newlib(folder, *sources, cpu="cortex-m7"):
     board, output = EXAMPLES / "board", folder / "fw.elf"
     flags = ["--specs=rdimon.specs", "-nostartfiles", "-T", board / "board.ld", "-o", output]
-    subprocess.run([*compiler(cpu), *flags, board / "startup.c", *sources, "-lm"], check=True)
+    run(*compiler(cpu), *flags, board / "startup.c", *sources, "-lm")
     return output
 
 
@@ -75,27 +74,20 @@ def run_c(folder, source, text="", cpu="cortex-m7"):
 
 def link(folder, words, text, cpu="cortex-m7", status=0):
     """Runs `pgo-tool link` in this process, and returns what it prints."""
-    config, printed = write_config(folder, text, cpu), io.StringIO()
-    with redirect_stdout(printed), redirect_stderr(printed):
-        assert main(["link", "--config", str(config), "--", *words]) == status, printed.getvalue()
-    return printed.getvalue()
+    config = write_config(folder, text, cpu)
+    return tool("link", "--config", str(config), "--", *words).expect(status)
 
 
-def shown(run):
+def shown(simulated):
     """What the firmware passed to show(), by name."""
-    pairs = (line.split("=") for line in run.output.decode().splitlines() if "=" in line)
+    pairs = (line.split("=") for line in simulated.output.decode().splitlines() if "=" in line)
     return {name: int(value, 16) for name, value in pairs}
 
 
 def qemu(image, cpu):
-    command = ["qemu-system-arm", "-M", QEMU_BOARDS[cpu][0], "-kernel", image, "-icount", "0"]
-    command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
-    command += [
-        "-chardev",
-        "stdio,id=out",
-        "-semihosting-config",
-        "enable=on,userspace=on,chardev=out",
-    ]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
-    assert done.returncode == 0, done
-    return done.stdout
+    printed = image.with_suffix(".out")
+    console = "-chardev", f"file,id=out,path={printed}"
+    semihosting = "-semihosting-config", "enable=on,userspace=on,chardev=out"
+    words = "-kernel", image, "-icount", "0", *console, *semihosting
+    run(*qemu_command(*words, board=QEMU_BOARDS[cpu][0]))
+    return printed.read_bytes()

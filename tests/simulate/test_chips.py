@@ -1,36 +1,31 @@
 """Cortex-M0+ and RV32, from the link command to a verified image."""
 
-import json
 import re
-import subprocess
 
 import numpy as np
 import pytest
 from simulate.harness import FIRMWARE, compiler, link, qemu, simulate
+from support.compilers import PICOLIBC, RV32
+from support.images import RAM, address, read_report
+from support.processes import run
+from support.tables import cached_memory, fast_memory
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.binary.elf import read_elf
 from pgo_tool.binary.image import code_flags
 from pgo_tool.errors import FirmwareError
 
-PICOLIBC = ["--specs=picolibc.specs", "--oslib=semihost", "--crt0=semihost"]
-RISCV = ["riscv64-unknown-elf-gcc", "-march=rv32imac", "-mabi=ilp32", "-O2", "-g"]
-RAM = 0x20000000
-MEMORIES = """
-[[memory]]
-name = "ram"
-holds = ["code"]
-budget = {budget}
-[[memory]]
-name = "flash"
-miss-cycles = 50
-cache = {{ size = 64, ways = 2, line = 8 }}
-"""
+RISCV = [*RV32, "-O2", "-g"]
 FUNCTION = '.section .text.{0}, "ax"\n.global {0}\n.type {0}, %function\n{0}:\n{1}\n'
 SHORT_JUMP = FUNCTION.format("hand_written", "addi a0, a0, 5\nj partner")
 SHORT_JUMP += FUNCTION.format("partner", ".rept 200\naddi a0, a0, 1\n.endr\nret")
 KEEPS_IP = ".syntax unified\n" + FUNCTION.format("hand_written", "mov ip, lr\nbl partner\nbx ip")
 KEEPS_IP += FUNCTION.format("partner", ".rept 200\nadds r0, #1\n.endr\nbx lr")
+
+
+def memories(budget):
+    slow = cached_memory(line=8, miss_cycles=50, name="flash")
+    return f"{fast_memory('ram')}budget = {budget}\n{slow}"
 
 
 def command(folder, driver, assembly, *flags):
@@ -39,16 +34,16 @@ def command(folder, driver, assembly, *flags):
     for source in (FIRMWARE / "portable.c", folder / "hand.s"):
         objects.append(str(folder / f"{source.stem}.o"))
         words = [*driver, PICOLIBC[0], "-ffunction-sections", *flags, "-c", source]
-        subprocess.run([*words, "-o", objects[-1]], check=True)
+        run(*words, "-o", objects[-1])
     return [*driver, *PICOLIBC, *flags, *objects, "-o", str(folder / "fw.elf")]
 
 
 def is_fast(folder, name):
-    return read_elf(folder / "fw.elf").addresses[name] >= RAM
+    return address(name, folder / "fw.elf") in RAM
 
 
 def gain(folder):
-    workload = json.loads((folder / "fw.elf.pgo/report.json").read_text())["workloads"][0]
+    workload = read_report(folder / "fw.elf")["workloads"][0]
     return workload["baseline"]["cycles"] / workload["optimized"]["cycles"]
 
 
@@ -56,7 +51,7 @@ def gain(folder):
 @pytest.mark.parametrize("flags", [[], ["-Os", "-msave-restore", "-DSILENT"], ["-march=rv32imc"]])
 def test_riscv_end_to_end(tmp_path, budget, flags):
     words = command(tmp_path, RISCV, SHORT_JUMP, *flags)
-    link(tmp_path, words, MEMORIES.format(budget=budget), "rv32imc")
+    link(tmp_path, words, memories(budget), "rv32imc")
     assert gain(tmp_path) > 1.05
     assert is_fast(tmp_path, "hand_written") == is_fast(tmp_path, "partner") == (budget > 300)
     before, after = (read_elf(tmp_path / name) for name in ("fw.elf.pgo/baseline.elf", "fw.elf"))
@@ -83,7 +78,7 @@ def test_the_riscv_boot_copy_stands_in_for_the_first_instructions(tmp_path, firs
         f'.option arch, +zicsr\n.section .text.init.enter, "ax"\n.global begin\nbegin:\n{start}\n'
     )
     words = command(tmp_path, RISCV, start + SHORT_JUMP, "-DSILENT", "-Wl,-e,begin")
-    text = link(tmp_path, words, MEMORIES.format(budget=2000), "rv32imc", status=2 * refused)
+    text = link(tmp_path, words, memories(2000), "rv32imc", status=2 * refused)
     assert "must take the place of the first" in text if refused else is_fast(tmp_path, "mix")
 
 
@@ -91,7 +86,7 @@ def test_the_riscv_boot_copy_stands_in_for_the_first_instructions(tmp_path, firs
 def test_cortex_m0plus_end_to_end(tmp_path, budget):
     origins = "-Wl,--defsym=__flash=0,--defsym=__flash_size=0x40000,--defsym=__ram_size=0x4000"
     words = command(tmp_path, [*compiler("cortex-m0plus"), "-Os"], KEEPS_IP, origins)
-    link(tmp_path, words, MEMORIES.format(budget=budget), "cortex-m0+")
+    link(tmp_path, words, memories(budget), "cortex-m0+")
     assert gain(tmp_path) > 1.05
     assert is_fast(tmp_path, "hand_written") == is_fast(tmp_path, "partner")
     baseline = qemu(tmp_path / "fw.elf.pgo/baseline.elf", "cortex-m0plus")
@@ -99,11 +94,11 @@ def test_cortex_m0plus_end_to_end(tmp_path, budget):
 
 
 def test_riscv_references_are_those_that_objdump_shows(tmp_path):
-    subprocess.run(command(tmp_path, RISCV, SHORT_JUMP), check=True)
+    run(*command(tmp_path, RISCV, SHORT_JUMP))
     elf, isa = read_elf(tmp_path / "fw.elf"), instruction_set("rv32imc")
     text = elf.section(".text")
     words = ["riscv64-unknown-elf-objdump", "-d", "-j", ".text", elf.path]
-    listing = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    listing = run(*words)
     end = elf.addresses["__text_end"]
     lines = re.findall(r"(?m)^(\w+):\t\w+ *\t(?:j|jal|b\w+)\t.*?(\w+) <", listing)
     expected = [int(target, 16) for at, target in lines if int(at, 16) < end]
@@ -115,7 +110,7 @@ def test_riscv_references_are_those_that_objdump_shows(tmp_path):
 def run_riscv(folder, source, text=""):
     (folder / "main.c").write_text(f"#include <stdio.h>\n#line 1\n{source}")
     words = [*RISCV, "-misa-spec=2.2", *PICOLIBC, folder / "main.c", "-o", folder / "fw.elf"]
-    subprocess.run(words, check=True)
+    run(*words)
     return simulate(folder / "fw.elf", text, "rv32imc")
 
 
@@ -141,9 +136,9 @@ def test_riscv_traps_timer_and_counters(tmp_path, wait):
         printf("%u %u %u %u", cause, READ("0x7e2"), READ("mcycle") / 100, READ("time") / 100);
         return 0;
     }}"""
-    run = run_riscv(tmp_path, source)
-    assert run.output == b"11 4 20000 2000"
-    assert run.cost.instructions < 30_000
+    simulated = run_riscv(tmp_path, source)
+    assert simulated.output == b"11 4 20000 2000"
+    assert simulated.cost.instructions < 30_000
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-import subprocess
-
 import pytest
 from simulate.harness import build_with_newlib, compiler, run_c, shown, simulate
+from support import processes
+from support.compilers import PICOLIBC
 
 FILES = r"""
 #include <stdio.h>
@@ -30,8 +30,7 @@ def test_a_c_library_gets_arguments_files_and_a_console(tmp_path, library):
     if library == "newlib":
         build_with_newlib(tmp_path, tmp_path / "main.c")
     else:
-        flags = ["--specs=picolibc.specs", "--oslib=semihost", "--crt0=semihost"]
-        subprocess.run([*compiler(), *flags, tmp_path / "main.c", "-o", image], check=True)
+        processes.run(*compiler(), *PICOLIBC, tmp_path / "main.c", "-o", image)
     run = simulate(image, 'args = ["-v", "data.txt"]\nstdin = "typed.txt"')
     assert run.output == b"3 text k 1\n"
     assert run.files_written == {"old.txt": None, "result.txt": b"text!"}

@@ -1,25 +1,13 @@
 """Firmware that lives on interrupts behaves the same in every layout, and the check can fail."""
 
-import json
-import shutil
-import subprocess
-import sys
-
 import pytest
-from simulate.harness import EXAMPLES, FIRMWARE, bare_command, link, qemu
+from simulate.harness import FIRMWARE, bare_command, link, qemu
+from support.builds import Build, copy_examples
+from support.compilers import linker_flags
+from support.images import RAM, address, functions_in, read_report
+from support.tables import FAST, cached_memory, fast_memory
 
-from pgo_tool.binary.elf import read_elf
-
-ROOT = EXAMPLES.parent
-MEMORIES = """
-[[memory]]
-name = "{}"
-holds = ["code"]
-[[memory]]
-name = "FLASH"
-miss-cycles = 40
-cache = {{ size = 32, ways = 1, line = 16 }}
-""".format
+TINY_CACHE = cached_memory(32, ways=1)
 WORK = """
 NOINLINE uint32_t twist(uint32_t x) { return x & 4 ? x * 69069 + 1 : (x >> 3) + 77; }
 NOINLINE uint32_t work(uint32_t x) {
@@ -30,32 +18,20 @@ NOINLINE uint32_t work(uint32_t x) {
 FLASH = 0x08000000
 
 
-def report(image):
-    return json.loads(image.with_name(f"{image.name}.pgo").joinpath("report.json").read_text())
-
-
 def link_c(folder, source, setting="", status=0):
     words = bare_command(folder, WORK + source, flash=FLASH)
-    return link(folder, words, setting + MEMORIES("ITCM"), status=status)
+    return link(folder, words, f"{setting}\n{FAST}{TINY_CACHE}", status=status)
 
 
 def fast_functions(image):
-    return {symbol.name for symbol in read_elf(image).functions if symbol.value < FLASH}
+    return functions_in(range(FLASH), image)
 
 
 @pytest.mark.parametrize("system", ["scons", "cmake"])
 def test_the_scheduler_example(tmp_path, system):
-    for name in ("board", "scheduler"):
-        shutil.copytree(EXAMPLES / name, tmp_path / name, ignore=shutil.ignore_patterns("build"))
-    folder = tmp_path / "scheduler"
-    configure = ["cmake", "-GNinja", "-Bbuild", "--toolchain", "../board/toolchain.cmake"]
-    commands = {
-        "scons": [[sys.executable, "-m", "SCons", f"--site-dir={ROOT / 'site_scons'}", "--pgo"]],
-        "cmake": [[*configure, f"-DPgoLayout_DIR={ROOT / 'cmake'}"], ["cmake", "--build", "build"]],
-    }
-    for words in commands[system]:
-        subprocess.run(words, cwd=folder, check=True)
-    result = report(folder / "build/fw.elf")
+    folder = copy_examples(tmp_path, "board", "scheduler")
+    Build(folder).lay_out(system, "../board/toolchain.cmake")
+    result = read_report(folder / "build/fw.elf")
     (workload,) = result["workloads"]
     assert workload["optimized"]["cycles"] < 0.8 * workload["baseline"]["cycles"]
     assert result["compared"] == ["output", "peripheral writes"]
@@ -64,15 +40,13 @@ def test_the_scheduler_example(tmp_path, system):
     assert "idle_task" not in fast
 
 
-@pytest.mark.parametrize("linker", ["ld", "lld"])
+@pytest.mark.parametrize("linker", ["ld", "lld-19"])
 @pytest.mark.parametrize("cpu", ["cortex-m0plus", "cortex-m4"])
 def test_moved_handlers_run_on_qemu(tmp_path, cpu, linker):
     words = bare_command(tmp_path, FIRMWARE / "exceptions.c", cpu)
-    if linker == "lld":
-        (tmp_path / "ld.lld").symlink_to(shutil.which("ld.lld-19"))
-        words += ["-fuse-ld=lld", f"-B{tmp_path}"]
-    link(tmp_path, words, MEMORIES("RAM"), cpu)
-    assert read_elf(tmp_path / "fw.elf").addresses["on_tick"] > 0x20000000
+    words += linker_flags(linker, tmp_path / "linker")
+    link(tmp_path, words, fast_memory("RAM") + TINY_CACHE, cpu)
+    assert address("on_tick", tmp_path / "fw.elf") in RAM
     assert qemu(tmp_path / "fw.elf", cpu) == qemu(tmp_path / "fw.elf.pgo/baseline.elf", cpu)
 
 
@@ -88,7 +62,7 @@ def test_interrupts_come_at_the_same_points_whatever_the_veneers(tmp_path):
         return 0;
     }"""
     link_c(tmp_path, source, '[layout]\npin = ["work", "on_tick"]\nexclude = ["twist"]\n')
-    (workload,) = report(tmp_path / "fw.elf")["workloads"]
+    (workload,) = read_report(tmp_path / "fw.elf")["workloads"]
     assert workload["optimized"]["instructions"] > workload["baseline"]["instructions"] + 10_000
 
 
@@ -131,7 +105,7 @@ def test_silent_firmware_is_compared_by_what_it_does(tmp_path, statement, compar
     source = "int main(void) { for (uint32_t x = 1;;) { x = work(x); %s } }"
     stop = 'stop = { at = "work", calls = 20 }'
     assert compared[0] in link_c(tmp_path, source % statement.format(1), stop)
-    assert report(tmp_path / "fw.elf")["compared"] == compared
+    assert read_report(tmp_path / "fw.elf")["compared"] == compared
     assert difference in link_c(tmp_path, source % statement.format(IS_MOVED), stop, status=1)
     assert not (tmp_path / "fw.elf").exists()
 
@@ -149,5 +123,7 @@ def test_an_address_that_is_handed_to_a_peripheral_may_move(tmp_path):
 def test_output_that_depends_on_where_data_is_gets_a_hint(tmp_path):
     source = """volatile uint32_t seed = 1;
     int main(void) { show("x", work((uint32_t)&seed)); return 0; }"""
-    text = link(tmp_path, bare_command(tmp_path, WORK + source), MEMORIES("RAM"), status=1)
+    text = link(
+        tmp_path, bare_command(tmp_path, WORK + source), fast_memory("RAM") + TINY_CACHE, status=1
+    )
     assert "data and heap have moved up in RAM" in text

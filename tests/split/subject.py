@@ -4,9 +4,9 @@ import random
 from functools import cached_property
 from pathlib import Path
 
-from link.firmware import WORKLOAD
 from msgspec.structs import replace
 from split.shuffle import link_at_random, link_chains
+from support.tables import WORKLOAD
 
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Chain, Plan
@@ -22,7 +22,6 @@ from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.linker import link_as_asked
 
 SOURCES = Path(__file__).parent / "sources"
-FPU = ["-mcpu=cortex-m7", "-mthumb", "-mfpu=fpv5-d16", "-mfloat-abi=hard"]
 
 
 def use(firmware, *names):

@@ -9,7 +9,7 @@ from pgo_tool.split import encode
 from pgo_tool.split.encode import ALWAYS, LINKING, OutOfReach
 from pgo_tool.split.flow import Kind, NotUnderstood, _classify
 
-seeded = settings(derandomize=True, deadline=None, max_examples=400, database=None)
+seeded = settings(max_examples=400)
 conditions = st.integers(0, LINKING)
 # Loads of a literal into r3, r3 and r4, s3 or d3, with the distance that they cannot span.
 LOADS = {

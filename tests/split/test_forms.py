@@ -1,7 +1,8 @@
 """Hand-written code of every form that depends on where it stands."""
 
 import pytest
-from split.subject import FPU, Subject, use
+from split.subject import Subject, use
+from support.compilers import FPU
 
 COPIED = {
     *("every_condition", "long_branches", "compare_branches", "keeps_state", "literals"),

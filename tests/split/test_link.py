@@ -4,16 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
-from link.firmware import FAST, ITCM, SLOW, TARGET
 from split.shuffle import link_at_random
+from support.images import ITCM
+from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
 from pgo_tool.pipeline import optimize
 from pgo_tool.pipeline.placing.splitting import read_source
 from pgo_tool.split import encode
 
 SPLIT = "split = true"
-CACHED = SLOW.replace("size = 64", "size = 256").replace("line = 16", "line = 32")
-UNCACHED = '[[memory]]\nname = "FLASH"\nmiss-cycles = 3\n'
+CACHED, UNCACHED = cached_memory(256, line=32), uncached_memory(3)
 SMALL = FAST + "budget = 200\n"
 
 # Each stage has a hot path that is strewn between cold ones.
@@ -48,10 +48,6 @@ def copies(firmware):
     return {name for name, _ in firmware.symbols(kinds=["STT_FUNC"]) if ".pgo." in name}
 
 
-def cycles(firmware):
-    return firmware.report["workloads"][0]["optimized"]["cycles"]
-
-
 @pytest.mark.parametrize(
     ("fast", "slow"),
     [(SMALL, CACHED), ("", CACHED), (FAST + "budget = 700\n", UNCACHED)],
@@ -60,12 +56,12 @@ def cycles(firmware):
 def test_hot_paths_beat_whole_functions(sparse, fast, slow):
     sparse.configure(fast=fast, slow=slow)
     sparse.link()
-    whole = cycles(sparse)
+    whole = sparse.cycles
     sparse.configure(SPLIT, fast=fast, slow=slow)
 
     assert "verified against the baseline: output" in sparse.link()
 
-    assert cycles(sparse) < whole
+    assert sparse.cycles < whole
     assert "stage3.pgo.0" in copies(sparse)
     assert bool(copies(sparse) & sparse.functions_in(ITCM)) == bool(fast)
     assert len(sparse.flat()) <= 1.15 * len(sparse.flat("fw.elf.pgo/baseline.elf"))
@@ -145,8 +141,7 @@ def test_other_thumb_2_cpus_are(sparse, cpu):
 
 def keep_plan(firmware):
     firmware.link()
-    firmware.write("kept.toml", Path("fw.elf.pgo/plan.toml").read_text())
-    firmware.configure('plan = "kept.toml"', fast=SMALL, slow=CACHED)
+    firmware.configure(firmware.keep_plan(), fast=SMALL, slow=CACHED)
 
 
 def test_a_plan_replays_to_the_same_bytes(sparse):

@@ -4,7 +4,8 @@ import random
 from dataclasses import replace
 
 import pytest
-from split.subject import FPU, Subject, use
+from split.subject import Subject, use
+from support.compilers import FPU
 
 from pgo_tool.binary.elf import parse_elf
 from pgo_tool.binary.equivalence.code import Code, code_runs

@@ -4,12 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from link.firmware import TARGET, WORKLOAD
-from split.subject import FPU, Subject, use
+from split.subject import Subject, use
+from support.builds import EXAMPLES
+from support.compilers import FPU
+from support.tables import TARGET, WORKLOAD
 
 IDIOMS = {"threaded", "descend", "guarded", "ascending", "descending", "sorted", "choose"}
 FRAMES = {"thrower", "plain_frame", "large_frame", "cleans_up", "catches", "exercise"}
-EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("level", ["-O0", "-Os", "-O2", "-O3"])
@@ -43,10 +44,8 @@ def test_other_ways_to_build(firmware, flags, linker):
     firmware.compile_flags += flags.split()
     firmware.link_flags += [*flags.split(), "--specs=nosys.specs"]
     if flags == "-fno-function-sections":  # One function that is refused keeps its section whole.
-        firmware.sources["idioms.c"] = firmware.sources["idioms.c"].replace("input > 8", "0")
-        firmware.sources["idioms.c"] = firmware.sources["idioms.c"].replace(
-            "static const int", "int"
-        )
+        firmware.edit_source("input > 8", "0", "idioms.c")
+        firmware.edit_source("static const int", "int", "idioms.c")
 
     assert Subject(firmware).check_shuffles(3) >= IDIOMS
 

@@ -49,7 +49,7 @@ def test_a_response_file_that_includes_itself_is_refused(tmp_path, monkeypatch):
         parse_command(["gcc", "@loop"])
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(st.lists(st.text(" \t\n\"'\\aü@", max_size=6), max_size=5))
 def test_any_words_survive_a_response_file(words):
     assert split_words(quote_words(words)) == words

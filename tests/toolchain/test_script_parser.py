@@ -1,35 +1,15 @@
-import subprocess
-from pathlib import Path
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.firmware import SCRIPTS
+from support.processes import run
 
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Span
 from pgo_tool.toolchain.linkmap import read_map
 from pgo_tool.toolchain.script_parser import parse_scripts
 
-SCRIPTS = sorted((Path(__file__).parents[1] / "link" / "scripts").glob("*.ld"))
-FRAGMENTS = [
-    "(",
-    ")",
-    "{",
-    "}",
-    "/*",
-    "*/",
-    '"',
-    ";",
-    ":",
-    "=",
-    ">",
-    "AT",
-    "KEEP(",
-    "\xff",
-    "0x",
-    "1K",
-    "INCLUDE",
-]
+FRAGMENTS = [*'(){}";:=>\xff', "/*", "*/", "AT", "KEEP(", "0x", "1K", "INCLUDE"]
 
 numbers = st.integers(0, 4096).flatmap(
     lambda n: st.sampled_from([f"{n}", f"{n:#x}", f"0{n:o}", f"{n}K", f"0{n:x}h"])
@@ -50,10 +30,10 @@ expressions = st.recursive(
 
 def parse(folder, text):
     (folder / "board.ld").write_bytes(text.encode("latin-1"))
-    return parse_scripts([str(folder / "board.ld")], [folder, SCRIPTS[0].parent])
+    return parse_scripts([str(folder / "board.ld")], [folder, SCRIPTS])
 
 
-@settings(max_examples=12, derandomize=True, deadline=None)
+@settings(max_examples=12)
 @given(st.lists(expressions, min_size=20, max_size=20))
 def test_expressions_have_the_values_that_gnu_ld_gives_them(tmp_path_factory, values):
     folder = tmp_path_factory.getbasetemp()
@@ -61,9 +41,8 @@ def test_expressions_have_the_values_that_gnu_ld_gives_them(tmp_path_factory, va
         f"r{i} : ORIGIN = ({value}) & 0xffffff, LENGTH = 4" for i, value in enumerate(values)
     )
     script = parse(folder, "MEMORY {\n" + "\n".join(regions) + "\n}")
-    subprocess.run(["arm-none-eabi-as", "-o", "empty.o"], input=b"", cwd=folder, check=True)
-    link = ["arm-none-eabi-ld", "-Tboard.ld", "-Map=board.map", "empty.o"]
-    subprocess.run(link, cwd=folder, check=True, capture_output=True)
+    run("arm-none-eabi-as", "-o", "empty.o", cwd=folder)
+    run("arm-none-eabi-ld", "-Tboard.ld", "-Map=board.map", "empty.o", cwd=folder)
 
     assert script.region_spans({}) == read_map(folder / "board.map").regions
 
@@ -120,9 +99,9 @@ def test_a_script_that_cannot_be_read_is_refused_with_its_line(tmp_path, text, m
         parse(tmp_path, text)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=300)
 @given(
-    st.sampled_from(SCRIPTS),
+    st.sampled_from(sorted(SCRIPTS.glob("*.ld"))),
     st.floats(0, 1),
     st.integers(0, 30),
     st.lists(st.sampled_from(FRAGMENTS), max_size=3),

@@ -1,33 +1,13 @@
-"""A small project with a static library, and the build systems that build it."""
+"""A small project with a static library, for SCons and CMake."""
 
-import json
-import os
 import shutil
-import subprocess
-import sys
-import time
-from functools import cached_property
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BOARD = ROOT / "examples/board"
-TOOLS = Path(sys.executable).parent
+from support.builds import EXAMPLES, Build
+from support.tables import TARGET, WORKLOAD, cached_memory, fast_memory
 
-CONFIG = """\
-[target]
-cpu = "cortex-m7"
+BOARD = EXAMPLES / "board"
 
-[[memory]]
-name = "ITCMRAM"
-holds = ["code"]
-
-[[memory]]
-name = "FLASH"
-miss-cycles = 40
-cache = { size = "1K", ways = 2, line = 32 }
-
-[[workload]]
-name = "typical"
+CONFIG = f"""{TARGET}{fast_memory("ITCMRAM")}{cached_memory(1024, line=32)}{WORKLOAD}\
 args = ["named.txt"]
 inputs = ["declared.txt"]
 
@@ -109,13 +89,9 @@ target_link_libraries(fw.elf PRIVATE mix)
 """
 
 
-class Project:
-    def __init__(self, folder, tools=TOOLS, environment=None):
-        self.folder, self.tools = folder, tools
-        self.environment = environment or os.environ | {
-            "PYTHONPATH": str(ROOT),
-            "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}",
-        }
+class Project(Build):
+    def __init__(self, folder, *tools_and_environment):
+        super().__init__(folder, *tools_and_environment)
         script = (BOARD / "board.ld").read_text()
         memory, entry, rest = script.partition("ENTRY")
         self.write(
@@ -139,52 +115,3 @@ class Project:
             }
         )
         shutil.copy(BOARD / "startup.c", folder)
-
-    def write(self, files):
-        time.sleep(0.02)  # File times tick in steps of some milliseconds.
-        for name, text in files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_text(text)
-
-    def edit(self, name, old, new):
-        text = (self.folder / name).read_text()
-        assert old in text
-        self.write({name: text.replace(old, new, 1)})
-
-    def run(self, *command, fails=False):
-        done = subprocess.run(
-            [str(word) for word in command],
-            cwd=self.folder,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert bool(done.returncode) == fails, done.stdout
-        return done.stdout
-
-    @cached_property
-    def _scons_folder(self):
-        return self.run(self.tools / "pgo-tool", "paths", "--scons").strip()
-
-    def scons(self, *options, fails=False):
-        site = f"--site-dir={self._scons_folder}"
-        return self.run(self.tools / "scons", "-Q", site, *options, fails=fails)
-
-    def configure(self, generator="Ninja", *options, fails=False):
-        package = self.run(self.tools / "pgo-tool", "paths", "--cmake").strip()
-        return self.run(
-            *("cmake", "-B", "build", "-G", generator, "--toolchain", "toolchain.cmake"),
-            *(f"-DPgoLayout_DIR={package}", *options),
-            fails=fails,
-        )
-
-    def cmake(self, *options, fails=False):
-        return self.run("cmake", "--build", "build", *options, fails=fails)
-
-    def report(self, elf):
-        return json.loads((self.folder / f"{elf}.pgo/report.json").read_text())
-
-    def is_faster(self, elf):
-        (workload,) = self.report(elf)["workloads"]
-        return workload["optimized"]["cycles"] < workload["baseline"]["cycles"]

@@ -2,15 +2,11 @@
 
 import os
 import random
-import subprocess
-import sys
 from pathlib import Path
 
-from link.firmware import FAST, WORKLOAD
+from support.processes import PGO_TOOL, start
+from support.tables import FAST, WORKLOAD, cached_memory
 
-SMALL_CACHE = (
-    '[[memory]]\nname = "FLASH"\nmiss-cycles = 40\ncache = { size = 512, ways = 2, line = 16 }\n'
-)
 RESULTS = ("plan.toml", "priorities.asm", "profile.json", "report.json")
 STAGES = 24
 
@@ -93,7 +89,7 @@ def pipeline_source(longer=(), running=range(0, STAGES - 4)):
 
 def configure(firmware, layout="", budget=600, workload=WORKLOAD):
     fast = f"{FAST}budget = {budget}\n"
-    firmware.configure(layout, fast=fast, slow=SMALL_CACHE, workload=workload)
+    firmware.configure(layout, fast=fast, slow=cached_memory(512), workload=workload)
 
 
 def use_pipeline(firmware, layout=""):
@@ -107,20 +103,7 @@ def results(folder="."):
     return found | {"fw.elf": Path(folder, "fw.elf").read_bytes()}
 
 
-def start(command, prefix=(), environment=(), **options):
+def start_link(command, prefix=(), environment=(), **options):
     """The link step as a process of its own."""
-    return subprocess.Popen(
-        [*prefix, sys.executable, "-m", "pgo_tool", "link", "--", *command],
-        env=os.environ | dict(environment),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        **options,
-    )
-
-
-def finish(process, status=0):
-    text = process.communicate(timeout=600)[0]
-    assert process.returncode == status, text
-    assert "Traceback" not in text
-    return text
+    words = *prefix, *PGO_TOOL, "link", "--", *command
+    return start(*words, env=os.environ | dict(environment), **options)

@@ -1,1 +1,0 @@
-from link.conftest import firmware  # noqa: F401
