@@ -14,11 +14,13 @@ from nightly.programs import READER, results
 from pgo_tool.simulate import cluster
 from pgo_tool.simulate import run as running
 
-# A worker runs this first. The projects' folders are all named "project".
+# A worker runs this first. Its folder is beside those of the tests.
 BLINDFOLD = """
-import sys
+import os, sys
+home = os.getcwd()
 def refuse(event, arguments):
-    if event == "open" and "/project/" in str(arguments[0]):
+    path = str(arguments[0]) if event == "open" else ""
+    if path.startswith(os.path.dirname(home)) and not path.startswith(home):
         raise SystemError("a worker read the project")
 sys.addaudithook(refuse)
 """

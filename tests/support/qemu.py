@@ -6,7 +6,8 @@ FROM_FLAT_FILE = ("-device", "loader,file=flat.bin,addr=0")
 
 
 def qemu_command(*words, board="mps2-an500"):
-    unplugged = ("-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none")
+    unplugged = ("-display", "none", "-monitor", "none", "-serial", "none")
+    unplugged += ("-nic", "user,restrict=on")  # With none, QEMU prints a warning.
     return ["qemu-system-arm", "-M", board, *unplugged, *map(str, words)]
 
 
