@@ -80,7 +80,8 @@ def profile_bare(bare: Bare, notes: list[str]) -> tuple[tuple[Run, ...], Profile
 
 
 def _run(bare: Bare, workloads: Sequence[WorkloadTable]) -> tuple[Run, ...]:
-    from pgo_tool.simulate.run import Board, run_workloads  # An import needs no simulator.
+    from pgo_tool.simulate.board import Board
+    from pgo_tool.simulate.run import run_workloads  # An import needs no simulator.
 
     glue = tuple(Span(unit.address, unit.end) for unit in bare.image.units if unit.is_veneer)
     regions = tuple((bare.regions or {}).values())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
@@ -19,22 +19,20 @@ from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import FirmwareError, PgoError, UsageError
 from pgo_tool.model import Question, Run
 from pgo_tool.release import fingerprint
+from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.folder import Answer, Folder
-
-if TYPE_CHECKING:
-    from pgo_tool.simulate.run import Board
 
 CONNECT_SECONDS = 30
 WORKER_SECONDS = 600  # A cluster that scales may have to start a machine.
 
-Runner = Callable[["Board", WorkloadTable, int, threading.Event, Folder], Run]
+Runner = Callable[[Board, WorkloadTable, int, threading.Event, Folder], Run]
 _Reply = tuple[Run | None, tuple[tuple[Question, str], ...]]
 
 
 class Cluster:
     """`runner` does one run, here or there."""
 
-    def __init__(self, client: Any, address: str, board: "Board", runner: Runner) -> None:
+    def __init__(self, client: Any, address: str, board: Board, runner: Runner) -> None:
         self._client, self._address, self._board, self._runner = client, address, board, runner
         # A task, unlike scattered data, is done again when its worker dies.
         self._sent_board = client.submit(bytes, _pickled(board), pure=False)
@@ -86,7 +84,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str, board: "Board", runner: Runner) -> Iterator[Cluster]:
+def connected(address: str, board: Board, runner: Runner) -> Iterator[Cluster]:
     try:
         import dask
         from distributed import Client

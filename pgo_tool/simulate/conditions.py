@@ -8,7 +8,7 @@ from pgo_tool.config.simulation import WorkloadTable, seconds
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Span
-from pgo_tool.simulate.engine import Stop
+from pgo_tool.simulate.ends import stop
 from pgo_tool.simulate.processor import Parts, Processor
 
 _WHOLE_COPIES = ("isra", "constprop", "lto_priv", "llvm")  # Unlike `part` and `cold`.
@@ -37,9 +37,9 @@ class Conditions:
         for function in self._functions(name):
 
             def entered(function: Span = function) -> None:
-                last = engine.last_block
+                last = engine.trace.last_block
                 loops_back = function.holds(last.start) and self._cpu.return_address != last.end
-                if not loops_back or not engine.blocks_run:
+                if not loops_back or not engine.trace.blocks_run:
                     action()
 
             engine.watches[function.start].append(entered)
@@ -66,14 +66,16 @@ class Conditions:
     def _start(self) -> None:
         if not self.started:
             self.started = True
-            self._cpu.engine.flush()
+            self._cpu.engine.trace.flush()
             self._parts.recorder.restart()
             self._set_deadline()
 
     def _set_deadline(self) -> None:
         if time := self._workload.stop.time:
             engine = self._cpu.engine
-            engine.at(engine.clock + self._parts.table.ticks(seconds(time)), self._time_up)
+            engine.time.at(
+                engine.time.clock + self._parts.table.ticks(seconds(time)), self._time_up
+            )
             self._cpu.waits.has_deadline = True
 
     def _time_up(self) -> None:
@@ -84,17 +86,13 @@ class Conditions:
         engine = self._cpu.engine
         if self.started or self._workload.start == self._workload.stop.at:
             engine.activity += 1
-            self._cpu.bus.last_change = engine.clock
+            engine.last_change = engine.time.clock
             self._calls += 1
             if self._calls >= self._workload.stop.calls and self.started:
                 stop()
 
     def _on_print(self, length: int) -> None:
         engine, output = self._cpu.engine, self._parts.console.output
-        self._cpu.bus.last_change = engine.clock
+        engine.last_change = engine.time.clock
         if self._text and self.started and self._text in output[-length - len(self._text) + 1 :]:
-            engine.at(0, stop)
-
-
-def stop() -> None:
-    raise Stop
+            engine.time.at(0, stop)

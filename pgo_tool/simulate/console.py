@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pgo_tool.simulate.engine import Fault
+from pgo_tool.simulate.ends import Fault
 
 MAX_OUTPUT_BYTES = 1 << 30
 

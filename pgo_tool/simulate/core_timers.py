@@ -1,8 +1,10 @@
 """A Cortex-M's SysTick and cycle counter. Both count ticks, not modelled cycles."""
 
-from pgo_tool.simulate.bus import WORD, Bus
-from pgo_tool.simulate.engine import NEVER, Engine
+from pgo_tool.simulate.bus import Bus
+from pgo_tool.simulate.engine import Engine
+from pgo_tool.simulate.memory import WORD
 from pgo_tool.simulate.nvic import SYSTICK, Nvic
+from pgo_tool.simulate.timeline import NEVER
 
 _CSR, _RVR, _CVR, _CALIB = range(0xE000E010, 0xE000E020, 4)
 _ENABLE, _TICKINT, _CLKSOURCE, _COUNTFLAG = 1, 2, 4, 1 << 16
@@ -42,7 +44,7 @@ class SysTick:
         self._held, self._period, self._zero_at = count, max(count, reload) + 1, NEVER
         if self._control & _ENABLE and (count or reload):
             self._zero_at = now + (count or reload + 1) * self._divider
-        self._engine.at(self._zero_at, self._reach_zero)
+        self._engine.time.at(self._zero_at, self._reach_zero)
 
     def _reach_zero(self) -> None:
         self._wrapped = True
@@ -56,21 +58,21 @@ class SysTick:
         return self._control | _COUNTFLAG * wrapped
 
     def _read_count(self, held: int) -> int:
-        return self._count(self._bus.read_clock(self._period * self._divider // 8))
+        return self._count(self._bus.counters.read_clock(self._period * self._divider // 8))
 
     def _write_control(self, value: int) -> None:
-        count = self._count(self._engine.clock)
+        count = self._count(self._engine.time.clock)
         self._control = value & (_ENABLE | _TICKINT | _CLKSOURCE)
-        self._start(count, self._engine.clock)
+        self._start(count, self._engine.time.clock)
 
     def _write_reload(self, value: int) -> None:
         self._bus.store(_RVR, value & _RELOAD_MASK)
         if self._zero_at == NEVER:
-            self._start(self._held, self._engine.clock)
+            self._start(self._held, self._engine.time.clock)
 
     def _clear(self, value: int) -> None:
         self._wrapped = False
-        self._start(0, self._engine.clock)
+        self._start(0, self._engine.time.clock)
 
 
 class CycleCounter:
@@ -83,12 +85,12 @@ class CycleCounter:
         bus.writers |= {_DWT_CTRL: self._write_control, _CYCCNT: self._write}
 
     def _read(self, held: int) -> int:
-        return self._offset + (self._bus.read_clock() if self._running else 0) & WORD
+        return self._offset + (self._bus.counters.read_clock() if self._running else 0) & WORD
 
     def _write(self, value: int) -> None:
-        self._offset = value - self._engine.clock * self._running
+        self._offset = value - self._engine.time.clock * self._running
 
     def _write_control(self, value: int) -> None:
-        count = self._offset + self._engine.clock * self._running
+        count = self._offset + self._engine.time.clock * self._running
         self._running = bool(value & 1)
         self._write(count)

@@ -6,31 +6,30 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 from pgo_tool.arch import instruction_set
 from pgo_tool.binary.flow import Flow
 from pgo_tool.config.simulation import StopTable, WorkloadTable
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.model import Ints, Run, Span
+from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.gnu_stderr import Stderr
+from pgo_tool.simulate.memory import gaps, whole_pages
+from pgo_tool.simulate.output import bad_status, failure
 from pgo_tool.simulate.recorder import Recorder
 from pgo_tool.toolchain.branch_log import read_branches
 from pgo_tool.toolchain.logs import SKIP
-
-if TYPE_CHECKING:
-    from pgo_tool.simulate.run import Board
 
 PROGRAM = "bfin-elf-run"
 
 _ALWAYS_MAPPED = Span(0, 128 << 20), Span(0xFFB00000, 0xFFB01000)  # SDRAM and the scratchpad
 _JUMP_TO_ITSELF = b"\x00\x20"
-_QUOTED_OUTPUT = 400
 
 
 class GnuSession:
     def __init__(
-        self, board: "Board", workload: WorkloadTable, windows: int, cancelled: threading.Event
+        self, board: Board, workload: WorkloadTable, windows: int, cancelled: threading.Event
     ) -> None:
         if workload.start or workload.stop != StopTable():
             raise UsageError(
@@ -54,13 +53,11 @@ class GnuSession:
             output = stdout.read() + stderr.printed + self._messages
         status = process.returncode
         if b"program stopped with signal" in self._messages or status < 0:
-            problem = problem or f"it crashed after a jump to {self._describe(self._last)}."
+            problem = problem or f"it crashed after a jump to {self._place()}."
         elif status:
-            problem = problem or f"it exited with status {status}. Make it exit with 0."
+            problem = problem or bad_status(status)
         if problem:
-            tail = output[-_QUOTED_OUTPUT:].decode(errors="replace").strip()
-            tail = tail and f"\nIts last output:\n{tail}"
-            raise FirmwareError(f"workload '{self._workload.name}': {problem}{tail}")
+            raise failure(self._workload, problem, output)
         paths = {name: self._workload.folder / name for name in stderr.opened}
         written = {
             name: path.read_bytes() if path.is_file() else None
@@ -107,16 +104,7 @@ class GnuSession:
         board = self._board
         spans = [*board.regions, *(memory.span for memory in board.machine.memories)]
         spans += [section.span for section in board.elf.sections if section.allocated]
-        edges = sorted({edge for span in (*spans, *_ALWAYS_MAPPED) for edge in span})
-        merged: list[Span] = []
-        for start, end in map(Span, edges, edges[1:]):
-            if any(s.holds(start) for s in spans) and not any(
-                s.holds(start) for s in _ALWAYS_MAPPED
-            ):
-                merged.append(
-                    Span(merged.pop().start if merged and merged[-1].end == start else start, end)
-                )
-        return merged
+        return [part for span in whole_pages(spans) for part in gaps(span, _ALWAYS_MAPPED)]
 
     def _watched(self, chunks: Iterator[Ints]) -> Iterator[Ints]:
         limit = self._workload.instruction_limit
@@ -126,10 +114,10 @@ class GnuSession:
             if self._cancelled.is_set():
                 raise FirmwareError("it was cancelled.")
             if self._board.elf.read(self._last, 2) == _JUMP_TO_ITSELF:
-                raise FirmwareError(f"it spins in {self._describe(self._last)}. Make it exit.")
+                raise FirmwareError(f"it spins in {self._place()}. Make it exit.")
             if self._recorder.instructions > limit:
                 raise FirmwareError(
-                    f"it still ran after {limit:,} instructions, in {self._describe(self._last)}. "
+                    f"it still ran after {limit:,} instructions, in {self._place()}. "
                     "Make it exit, or raise its instruction-limit."
                 )
 
@@ -137,7 +125,5 @@ class GnuSession:
         self._messages += line + b"\n"
         return SKIP
 
-    def _describe(self, address: int) -> str:
-        from pgo_tool.binary.lines import describe  # DWARF is slow to import.
-
-        return describe(self._board.elf, address)
+    def _place(self) -> str:
+        return self._board.describe(self._last)

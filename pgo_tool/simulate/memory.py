@@ -10,6 +10,7 @@ from pgo_tool.model import Span, align_up
 from pgo_tool.simulate.hooks import PAGE_BITS
 
 PAGE = 1 << PAGE_BITS
+WORD = 0xFFFFFFFF
 _BANK = 1 << 28  # Cortex-M and most other chips give each kind of memory such a bank.
 _SLACK = 16 << 20
 _STRING = re.compile(rb"[^\0]*")
@@ -46,7 +47,7 @@ class AddressSpace:
         return int.from_bytes(self.read(address, 4), "little")
 
     def write_words(self, address: int, *words: int) -> None:
-        self.write(address, b"".join((word & 0xFFFFFFFF).to_bytes(4, "little") for word in words))
+        self.write(address, b"".join((word & WORD).to_bytes(4, "little") for word in words))
 
     def view(self, address: int, size: int) -> memoryview:
         """It ends early where its bank does."""

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from pgo_tool.model import Span
-from pgo_tool.simulate.engine import Fault
+from pgo_tool.simulate.ends import Fault
 from pgo_tool.simulate.processor import Processor
 
 _CTRL, _RNR, _RBAR = 0xE000ED94, 0xE000ED98, 0xE000ED9C

@@ -5,8 +5,10 @@ Registers are from the Armv7-M Architecture Reference Manual, B3.2 and B3.4.
 
 from functools import partial
 
-from pgo_tool.simulate.bus import WORD, Bus
-from pgo_tool.simulate.engine import Engine, Fault
+from pgo_tool.simulate.bus import Bus
+from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.engine import Engine
+from pgo_tool.simulate.memory import WORD
 
 NMI, HARD_FAULT, SVCALL, PENDSV, SYSTICK, FIRST_IRQ = 2, 3, 11, 14, 15, 16
 THREAD_PRIORITY = 256
@@ -56,7 +58,7 @@ class Nvic:
         if not self.pending >> exception & 1:
             self.pending |= 1 << exception
             self._engine.activity += 1
-            self._engine.attend()
+            self._engine.time.attend()
 
     def most_urgent(self) -> int:
         """The pending exception that would be taken first, or 0."""
@@ -98,13 +100,13 @@ class Nvic:
             self._enabled = self._enabled | bits if register == _ISER else self._enabled & ~bits
         else:
             self.pending = self.pending | bits if register == _ISPR else self.pending & ~bits
-        self._engine.attend()
+        self._engine.time.attend()
 
     def _write_priorities(self, word: int, first: int, value: int) -> None:
         kept = self._bus.stored(word) & self._implemented * 0x01010101
         self._bus.store(word, kept)
         self._priorities[first : first + 4] = kept.to_bytes(4, "little")
-        self._engine.attend()
+        self._engine.time.attend()
 
     def _read_icsr(self, held: int) -> int:
         value = sum((self.pending >> number & 1) << bit for number, bit in _PEND_BITS.items())
@@ -126,4 +128,4 @@ class Nvic:
                     remedy="If its work is done by then, give the workload a stop condition.",
                 )
             self._grouping = value >> 8 & 7
-            self._engine.attend()
+            self._engine.time.attend()

@@ -7,10 +7,11 @@ from typing import NamedTuple, NoReturn
 from pgo_tool.arch.base import Boot, InstructionSet
 from pgo_tool.config.simulation import SimulatorTable
 from pgo_tool.model import Span
-from pgo_tool.simulate.bus import WORD, Bus
+from pgo_tool.simulate.bus import Bus
 from pgo_tool.simulate.console import Console
-from pgo_tool.simulate.engine import Engine, Fault
-from pgo_tool.simulate.memory import AddressSpace
+from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.engine import Engine
+from pgo_tool.simulate.memory import WORD, AddressSpace
 from pgo_tool.simulate.recorder import Recorder
 from pgo_tool.simulate.semihosting import Host
 from pgo_tool.simulate.waits import Waits
@@ -36,8 +37,8 @@ class Processor(ABC):
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self.lines: list[tuple[int, Callable[[], bool]]] = []
-        """Interrupts that come again for as long as their peripheral holds them."""
+        self.level_interrupts: list[tuple[int, Callable[[], bool]]] = []
+        """Each is an IRQ, and whether its peripheral holds it. It comes again while that is so."""
         self.passes_over: Callable[[int], bool] = lambda instruction: False
         """Whether an instruction is for a coprocessor of the chip, and can be left undone."""
 
@@ -51,6 +52,9 @@ class Processor(ABC):
     @abstractmethod
     def run(self) -> NoReturn:
         """From reset, until something raises `Stop` or `Fault`."""
+
+    def _is_level(self, irq: int) -> bool:
+        return any(irq == number for number, _ in self.level_interrupts)
 
     def _semihost(self, operation: int, parameter: int, pc: int) -> int:
         self.engine.activity += 1

@@ -8,9 +8,13 @@ from unicorn import riscv_const as rv
 
 from pgo_tool.arch.riscv import DISPLACED_BYTES, SYSTEM, split_instructions
 from pgo_tool.model import Span
-from pgo_tool.simulate.bus import WORD, Bus
-from pgo_tool.simulate.engine import NEVER, Engine, Fault, Registers
+from pgo_tool.simulate.bindings import Registers
+from pgo_tool.simulate.bus import Bus
+from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.engine import Engine
+from pgo_tool.simulate.memory import WORD
 from pgo_tool.simulate.processor import Parts, Processor
+from pgo_tool.simulate.timeline import NEVER
 from pgo_tool.simulate.waits import Waits
 
 _CLINT = Span(0x02000000, 0x02010000)
@@ -31,7 +35,7 @@ _MACHINE_MODE = 3
 _COUNTERS = {0xB00: 1, 0xB02: 1, 0xC00: 1, 0xC02: 1, 0xC01: _TICKS_PER_MTIME}
 _HIGH_HALF = 0x80
 _ILLEGAL = 2
-_EXCEPTIONS = {
+_FAULTS = {
     0: "it jumped to a misaligned address",
     _ILLEGAL: "it ran an undefined instruction",
     **dict.fromkeys((4, 6), "it made an unaligned access"),
@@ -78,7 +82,7 @@ class RiscVHart(Processor):
 
     def run(self) -> NoReturn:
         engine = self.engine
-        self.bus.map(_DEVICES, {})
+        self.bus.map(_DEVICES)
         pc = self._parts.boot.reset
         while True:
             halted = engine.run(pc)
@@ -97,14 +101,14 @@ class RiscVHart(Processor):
         if held and irq not in self._pending:
             self._pending.add(irq)
             self.engine.activity += 1
-            self.engine.attend()
+            self.engine.time.attend()
         elif not held:
             self._pending.discard(irq)
 
     def _set_timer(self, value: int) -> None:
         compare = self.bus.stored(_MTIMECMP) | self.bus.stored(_MTIMECMP + 4) << 32
         self._hold(_TIMER, False)
-        self.engine.at(min(compare * _TICKS_PER_MTIME, NEVER), self._expire)
+        self.engine.time.at(min(compare * _TICKS_PER_MTIME, NEVER), self._expire)
 
     def _expire(self) -> None:
         self._hold(_TIMER, True)
@@ -133,18 +137,18 @@ class RiscVHart(Processor):
             self._counter_read = None
             if address == end:
                 self._run_csr(instruction)
-        for irq, is_held in self.lines:
+        for irq, is_held in self.level_interrupts:
             self._hold(irq, is_held())
         taken = False
         if self._pending:
             privilege, status, enabled, _ = self._read_status()
             cause = self._most_urgent(enabled)
             if cause is not None and (status & _MIE or privilege != _MACHINE_MODE):
-                if cause not in (_SOFTWARE, _TIMER) and all(cause != n for n, _ in self.lines):
+                if cause not in (_SOFTWARE, _TIMER) and not self._is_level(cause):
                     self._pending.discard(cause)
                 self._enter(_IS_INTERRUPT | cause, address)
                 taken = True
-        self.engine.attend_when_unmasked(bool(self._pending))
+        self.engine.time.attend_when_unmasked(bool(self._pending))
         return taken
 
     def _enter(self, cause: int, resume: int) -> None:
@@ -164,7 +168,7 @@ class RiscVHart(Processor):
         elif number == _ILLEGAL and _is_csr(instruction := self.engine.memory.word(pc)):
             self._run_csr(instruction)
         else:
-            raise Fault(_EXCEPTIONS.get(number, f"it raised exception {number}"), pc)
+            raise Fault(_FAULTS.get(number, f"it raised exception {number}"), pc)
 
     def _watch_for_counter(self, address: int, code: bytes) -> None:
         """Unicorn gives the host's own clock for the counters. A CSR access ends its block."""
@@ -174,10 +178,10 @@ class RiscVHart(Processor):
 
     def _expect(self, instruction: int, end: int) -> None:
         self._counter_read = instruction, end
-        self.engine.attend()
+        self.engine.time.attend()
 
     def _read_counter(self, divider: int, half: int, held: int = 0) -> int:
-        clock = self.engine.clock if half else self.bus.read_clock()
+        clock = self.engine.time.clock if half else self.bus.counters.read_clock()
         return clock // divider >> 32 * half & WORD
 
     def _run_csr(self, instruction: int) -> None:

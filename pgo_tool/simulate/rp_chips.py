@@ -5,7 +5,7 @@ Addresses are from the SDK's hardware_regs.
 
 from functools import partial
 
-from pgo_tool.simulate.bus import WORD
+from pgo_tool.simulate.memory import WORD
 from pgo_tool.simulate.processor import Processor
 from pgo_tool.simulate.rp_rom import Rom
 
@@ -48,10 +48,10 @@ class _Alarms:
 
     def _arm(self, alarm: int, time: int) -> None:
         engine = self._cpu.engine
-        elapsed = engine.clock * _MICROSECONDS // self._clock
+        elapsed = engine.time.clock * _MICROSECONDS // self._clock
         wait = time - self._cpu.bus.stored(self._base + _RAW_TIME) - elapsed & WORD
         self._armed |= 1 << alarm
-        engine.at(-(-(elapsed + wait) * self._clock // _MICROSECONDS), self._rings[alarm])
+        engine.time.at(-(-(elapsed + wait) * self._clock // _MICROSECONDS), self._rings[alarm])
 
     def _disarm(self, alarms: int) -> None:
         self._armed &= ~alarms

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from unicorn import arm_const as arm
 
-from pgo_tool.simulate.engine import Engine, Fault, Registers
+from pgo_tool.simulate.bindings import Registers
+from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.engine import Engine
 
 _RETURN = b"\x70\x47"  # bx lr
 _VERSION, _RP2040_LOOKUP, _RP2350_LOOKUP = 0x13, 0x18, 0x16
@@ -95,7 +97,7 @@ class Rom:
     def _refuse(self) -> None:
         raise Fault(
             "it calls a function of the boot ROM that is not modelled",
-            self._engine.last_block.start,
+            self._engine.trace.last_block.start,
             "Give the workload a stop before that.",
         )
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pgo_tool.simulate.console import Console
-from pgo_tool.simulate.engine import Fault, Stop
+from pgo_tool.simulate.ends import Fault, Stop
 from pgo_tool.simulate.folder import MAX_FILE_BYTES, Folder
 from pgo_tool.simulate.memory import AddressSpace
 

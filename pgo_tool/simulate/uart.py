@@ -28,7 +28,7 @@ class Uart:
         if table.control is not None:
             bus.writers[table.control] = self._write_control
         if table.irq is not None:
-            processor.lines.append((table.irq, self._wants_service))
+            processor.level_interrupts.append((table.irq, self._wants_service))
             if table.control is None:
                 self._listen()
 
@@ -40,7 +40,7 @@ class Uart:
         engine = self._processor.engine
         if not self._listening and self._table.receive is not None and self._console.has_input:
             self._listening = True
-            engine.at(engine.clock + self._byte_time, self._arrive)
+            engine.time.at(engine.time.clock + self._byte_time, self._arrive)
 
     def _arrive(self) -> None:
         self._arrived = True

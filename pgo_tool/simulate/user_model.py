@@ -8,9 +8,8 @@ from typing import Any
 from pgo_tool.config.simulation import SimulatorTable
 from pgo_tool.config.tables import read_text
 from pgo_tool.errors import UsageError
-from pgo_tool.simulate.conditions import stop
 from pgo_tool.simulate.console import Console
-from pgo_tool.simulate.engine import Fault, Stop
+from pgo_tool.simulate.ends import Fault, Stop, stop
 from pgo_tool.simulate.processor import Processor
 
 
@@ -28,7 +27,7 @@ class Chip:
 
     @property
     def time(self) -> float:
-        return self._cpu.engine.clock / self._table.clock
+        return self._cpu.engine.time.clock / self._table.clock
 
     def on_read(self, address: int, reader: Callable[[], int]) -> None:
         self._check_register(address)
@@ -52,10 +51,10 @@ class Chip:
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         engine = self._cpu.engine
-        engine.at(engine.clock + self._table.ticks(seconds), lambda: self.call(action))
+        engine.time.at(engine.time.clock + self._table.ticks(seconds), lambda: self.call(action))
 
     def every(self, seconds: float, action: Callable[[], object]) -> None:
-        self._cpu.engine.every(self._table.ticks(seconds), lambda: self.call(action))
+        self._cpu.engine.time.every(self._table.ticks(seconds), lambda: self.call(action))
 
     def interrupt(self, irq: int) -> None:
         if irq not in range(496):
@@ -66,7 +65,7 @@ class Chip:
         self._console.print(text.encode() if isinstance(text, str) else text)
 
     def stop(self) -> None:
-        self._cpu.engine.at(0, stop)
+        self._cpu.engine.time.at(0, stop)
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Runs the user's code, and turns its failure into a message."""

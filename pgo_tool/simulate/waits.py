@@ -7,7 +7,10 @@ Whole turns are skipped, up to the next event, so the firmware cannot tell the d
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pgo_tool.simulate.engine import NOWHERE, Engine, Fault, Moment, Registers
+from pgo_tool.simulate.bindings import Registers
+from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.engine import NOWHERE, Engine
+from pgo_tool.simulate.timeline import Moment
 
 _SHORTEST_GAP, _LONGEST_GAP = 2_000, 1 << 20  # Ticks between probes.
 _VISITS = 8  # One turn may pass the same block several times.
@@ -42,13 +45,13 @@ class Waits:
 
     def sleep(self, woken: Callable[[], bool]) -> None:
         engine = self._engine
-        engine.mark_waiting(1)
+        engine.trace.mark_waiting(1)
         engine.activity += 1
-        engine.run_timers()
+        engine.time.run_timers()
         while not woken():
             self._check_hope("it sleeps until an interrupt that never comes")
-            self._charge(engine.sleep_to_event())
-        engine.attend()
+            self._charge(engine.time.sleep_to_event())
+        engine.time.attend()
 
     def _probe(self, address: int) -> None:
         engine = self._engine
@@ -85,14 +88,14 @@ class Waits:
         turn = now.ticks - start.ticks
         # A new loop may have run, between interrupts, ever since the probe before this one.
         unseen = 0 if address == self._usual else self._gaps[0] // max(turn, 1)
-        engine.mark_waiting(now.blocks - start.blocks, unseen)
+        engine.trace.mark_waiting(now.blocks - start.blocks, unseen)
         self.on_loop(start)
         self._check_hope("it waits for ever in a loop")
-        left = engine.ticks_to_event or 0
+        left = engine.time.ticks_to_event or 0
         if turn:
-            engine.repeat(start, max(left - 1, 0) // turn)
+            engine.time.repeat(start, max(left - 1, 0) // turn)
         else:
-            engine.advance(left)
+            engine.time.advance(left)
         self._charge(left)
         self._usual, self._last_wait = address, now.ticks + left
         self._next_probe = self._last_wait + _SHORTEST_GAP
@@ -106,7 +109,9 @@ class Waits:
         engine = self._engine
         self._quiet = self._quiet + 1 if engine.activity == self._activity else 0
         self._activity = engine.activity
-        if engine.ticks_to_event is None or (self._quiet > _QUIET_EVENTS and not self.has_deadline):
+        if engine.time.ticks_to_event is None or (
+            self._quiet > _QUIET_EVENTS and not self.has_deadline
+        ):
             raise Fault(
                 problem,
                 remedy="If its work is done by then, give the workload a stop condition. "

@@ -23,7 +23,7 @@ from pgo_tool.binary.elf import read_elf
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.model import Span
 from pgo_tool.simulate.console import Console
-from pgo_tool.simulate.engine import Stop
+from pgo_tool.simulate.ends import Stop
 from pgo_tool.simulate.folder import Folder
 from pgo_tool.simulate.memory import AddressSpace
 from pgo_tool.simulate.semihosting import Host

@@ -31,8 +31,9 @@ from pgo_tool.config.checks import ChecksTable, FunctionTable
 from pgo_tool.model import Span
 from pgo_tool.pipeline.bare import read_bare
 from pgo_tool.pipeline.checks import check_image
+from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.recorder import Recorder
-from pgo_tool.simulate.run import Board, run_workloads
+from pgo_tool.simulate.run import run_workloads
 
 # -fcallgraph-info=su gives -fstack-usage's figures under the names of the symbols.
 FLAGS = ("-O2", "-g", "-fstack-usage", "-fcallgraph-info=su")

@@ -14,8 +14,9 @@ from support.processes import run, tool
 from pgo_tool.arch import instruction_set
 from pgo_tool.cli import pgolinker
 from pgo_tool.pipeline.bare import read_bare
+from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.gnu_stderr import Stderr
-from pgo_tool.simulate.run import Board, run_workloads
+from pgo_tool.simulate.run import run_workloads
 
 SCRIPT = (EXAMPLES / "blackfin/bf537.ld").read_text()
 L1, L2 = range(0xFFA00000, 0xFFA10000), range(0xFEB00000, 0xFEB20000)

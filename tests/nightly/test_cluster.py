@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from nightly.programs import READER, results
 
 from pgo_tool.simulate import cluster
-from pgo_tool.simulate import run as running
+from pgo_tool.simulate.session import Session
 
 # A worker runs this first. Its folder is beside those of the tests.
 BLINDFOLD = """
@@ -49,13 +49,13 @@ def scheduler(tmp_path_factory):
 @pytest.fixture
 def runs_here(monkeypatch):
     """The workloads that this process has simulated."""
-    names, real = [], running._Session.run
+    names, real = [], Session.run
 
     def noted(session):
         names.append(session._workload.name)
         return real(session)
 
-    monkeypatch.setattr(running._Session, "run", noted)
+    monkeypatch.setattr(Session, "run", noted)
     return names
 
 

@@ -10,7 +10,8 @@ from pgo_tool.arch import instruction_set
 from pgo_tool.binary.elf import read_elf
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Machine
-from pgo_tool.simulate.run import Board, run_workloads
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.run import run_workloads
 
 FIRMWARE = Path(__file__).parent / "firmware"
 FPUS = {"cortex-m4": "fpv4-sp-d16", "cortex-m7": "fpv5-d16", "cortex-m33": "fpv5-sp-d16"}

@@ -20,7 +20,8 @@ from pgo_tool.pipeline.results.figures import weighted_cycles
 from pgo_tool.pipeline.storage.stamp import Outcome
 from pgo_tool.pipeline.verification.runs import board_for, output_difference
 from pgo_tool.report.result import Flash, Result
-from pgo_tool.simulate.run import Board, run_workloads
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import LinkCommand
 from pgo_tool.toolchain.linker import link_again
 

@@ -23,7 +23,8 @@ from pgo_tool.pipeline.compiler.placed_code import named_functions, reasons_to_k
 from pgo_tool.pipeline.project.machine import find_boot
 from pgo_tool.pipeline.project.read import Project
 from pgo_tool.profiles import gcov
-from pgo_tool.simulate.run import Board, run_workloads
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import Argument, LinkCommand
 from pgo_tool.toolchain.compilation import read_compilations
 from pgo_tool.toolchain.link_inputs import ProjectObject, project_objects, substitute

@@ -16,8 +16,9 @@ from pgo_tool.pipeline.placing.replay import replay, text_of_plan
 from pgo_tool.pipeline.project.read import Project
 from pgo_tool.pipeline.storage.store import Store, open_store
 from pgo_tool.pipeline.storage.values import content_key, decode, encode
+from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.folder import Folder
-from pgo_tool.simulate.run import UNICORN_FAMILIES, Board, run_workloads
+from pgo_tool.simulate.run import UNICORN_FAMILIES, run_workloads
 
 Search = Callable[[Project, Profile | None, Rules], Linked]
 

@@ -7,7 +7,8 @@ from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Evidence, Run, Span
 from pgo_tool.pipeline.placing.relink import Linked
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.simulate.run import Board, run_boot_copy, run_workloads
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.run import run_boot_copy, run_workloads
 
 _REMEDY = (
     "The firmware may depend on where its code is. Keep that code in place with exclude under "

@@ -1,0 +1,115 @@
+"""Says why a run failed. For a spin on a register, it finds the bits that would let it go on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.ends import Fault, Stop, stop
+from pgo_tool.simulate.polls import Poll
+from pgo_tool.simulate.processor import Processor
+from pgo_tool.simulate.spin import Spinning, unexplained_poll
+
+_FIELDS = (0b1, 0b11, 0b101, 0b111, 0b1111)
+
+
+class Diagnosis:
+    def __init__(self, board: Board, cpu: Processor, fresh: Callable[[], Processor]) -> None:
+        """`fresh` makes another such processor, at reset."""
+        self._board, self._cpu, self._fresh = board, cpu, fresh
+        self._polls = cpu.bus.polls
+
+    def explain(self, fault: Fault) -> str:
+        engine = self._cpu.engine
+        if engine.cancelled.is_set():
+            return str(fault)
+        self._blame_uart()
+        poll = self._polls.latest
+        if poll and (
+            isinstance(fault, Spinning) or engine.time.clock - poll.until <= 2 * poll.turn
+        ):
+            return f"it spins on {self._describe(poll)}"
+        address = engine.trace.last_block.start if fault.address is None else fault.address
+        return f"{fault}, in {self._board.describe(address)}. {fault.remedy}{self.poll_hint()}"
+
+    def poll_hint(self) -> str:
+        """Vendors' drivers give up after a while, and fail somewhere else."""
+        poll = self._polls.latest
+        return f"\nBefore that, it waited for {self._describe(poll)}" if poll else ""
+
+    def mostly_spun(self) -> bool:
+        """Whether it has spun on a register for over half of its time."""
+        half_time = self._cpu.engine.time.clock // 2
+        poll, uart_poll = unexplained_poll(self._cpu), self._polls.of_uart
+        if poll and poll.since < half_time:
+            return True
+        return bool(uart_poll and uart_poll.since < half_time) and self._blame_uart()
+
+    def _blame_uart(self) -> bool:
+        """If it last waited for a UART's flag, and not for input, that becomes the latest poll."""
+        polls = self._polls
+        poll, polls.of_uart = polls.of_uart, None
+        if poll is None or poll.since < self._cpu.engine.last_change:
+            return False
+        awaited = _awaited_value(self._fresh(), poll)
+        if awaited is None or (awaited ^ poll.value) & polls.input_flags[poll.address]:
+            return False
+        polls.latest = poll
+        return True
+
+    def _describe(self, poll: Poll) -> str:
+        lines = _lines_to_add(poll, _awaited_value(self._fresh(), poll))
+        return (
+            f"the register at 0x{poll.address:08x}, which stays 0x{poll.value:08x}, in "
+            f"{self._board.describe(poll.block)}. Add this to pgo.toml:\n{lines}"
+        )
+
+
+def _awaited_value(cpu: Processor, poll: Poll) -> int | None:
+    """Runs from reset to the poll again, and offers the loop one value after another."""
+    engine = cpu.engine
+    trials = _trials(poll.value, cpu.bus.polls.input_flags.get(poll.address, 0))
+    usual = cpu.bus.readers.get(poll.address, lambda held: held)
+    offered: list[int] = []
+
+    def offer(held: int) -> int:
+        if engine.trace.last_block.start != poll.block:
+            return usual(held)
+        value = next(trials, None)
+        if value is None:
+            raise Spinning
+        offered.append(value)
+        engine.activity += 1
+        engine.on_due = lambda address: False
+        engine.time.at(engine.time.clock + poll.turn + 1, stop)
+        return value
+
+    def begin() -> None:
+        cpu.bus.readers[poll.address] = offer
+
+    engine.time.at(poll.since - poll.turn, begin)
+    with suppress(Fault):
+        try:
+            cpu.run()
+        except Stop:
+            return next(reversed(offered), None)
+    return None
+
+
+def _trials(value: int, input_flags: int) -> Iterator[int]:
+    if input_flags:  # First, as a loop that waits for input may also end on an error flag.
+        yield value ^ input_flags
+    for field in _FIELDS:
+        for shift in range(33 - field.bit_length()):
+            yield value ^ field << shift
+    for low in range(32):
+        for high in range(low + 3, 32):
+            yield value ^ (1 << low | 1 << high)
+    yield value ^ 0xFFFFFFFF
+
+
+def _lines_to_add(poll: Poll, awaited: int | None) -> str:
+    bits = ["set = <the bits that it waits for>"]
+    if awaited is not None:
+        changes = {"set": awaited & ~poll.value, "clear": poll.value & ~awaited}
+        bits = [f"{key} = 0x{mask:08x}" for key, mask in changes.items() if mask]
+    return "\n".join(["[[simulator.register]]", f"address = 0x{poll.address:08x}", *bits])

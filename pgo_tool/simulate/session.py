@@ -1,0 +1,183 @@
+"""Boots an image on Unicorn as it would be flashed, and runs one workload on it."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pgo_tool.arch import CPUS, instruction_set
+from pgo_tool.arch.base import InstructionSet
+from pgo_tool.binary.elf import STT_FUNC, Elf
+from pgo_tool.config.simulation import WorkloadTable, seconds
+from pgo_tool.errors import FirmwareError
+from pgo_tool.model import Evidence, Run, Span
+from pgo_tool.simulate.board import Board
+from pgo_tool.simulate.conditions import Conditions
+from pgo_tool.simulate.console import Console
+from pgo_tool.simulate.cortex_m import CortexM
+from pgo_tool.simulate.diagnosis import Diagnosis
+from pgo_tool.simulate.ends import Fault, Stop
+from pgo_tool.simulate.folder import Folder
+from pgo_tool.simulate.memory import AddressSpace, gaps, memory_map, whole_pages
+from pgo_tool.simulate.mpu import MpuWatch
+from pgo_tool.simulate.output import bad_status, compared_output, failure
+from pgo_tool.simulate.processor import Parts, Processor
+from pgo_tool.simulate.recorder import Recorder
+from pgo_tool.simulate.riscv import RiscVHart
+from pgo_tool.simulate.rp_chips import attach_chip
+from pgo_tool.simulate.semihosting import Host
+from pgo_tool.simulate.spin import Spinning, guard_against_spins
+from pgo_tool.simulate.uart import Uart
+from pgo_tool.simulate.user_model import attach_model
+
+PROCESSORS: dict[str, Callable[[Parts], Processor]] = {"thumb": CortexM, "riscv": RiscVHart}
+_FIRST_RAM = 0x10000000  # Below it, a memory's addresses look like any small number.
+# These branch on how their data is aligned, or on the order of the code: both may change.
+_ADDRESS_DEPENDENT = re.compile(
+    r"(__aeabi_)?(mem(cpy|move|chr|cmp)[48]?|str(n?len|n?cmp|n?cpy|r?chr|cat)|stpcpy"
+    r"|search_EIT_table|selfrel_offset31)(\..*)?"
+)
+
+
+class Session:
+    """One chip, fresh from reset, for one run."""
+
+    def __init__(
+        self,
+        board: Board,
+        workload: WorkloadTable,
+        windows: int,
+        cancelled: threading.Event,
+        folder: Folder,
+    ) -> None:
+        self._board, self._workload, self._folder = board, workload, folder
+        isa, table = instruction_set(board.machine.cpu), board.simulator
+        memory = _flash(board, isa)
+        console = Console(folder.stdin())
+        host = Host(memory, folder, self._command_line(), console)
+        recorder = Recorder(board.machine, windows)
+        untimed = [*board.glue, *_address_dependent_code(board.elf, isa)]
+        self._parts = Parts(isa, board.boot, table, memory, recorder, untimed, host, console)
+        self.cpu = cpu = PROCESSORS[CPUS[isa.cpu]](self._parts)
+        cpu.engine.instruction_limit, cpu.engine.cancelled = workload.instruction_limit, cancelled
+
+        for uart in table.uarts:
+            Uart(uart, cpu, console, table.clock)
+        for timer in table.interrupts:
+            cpu.engine.time.every(
+                table.ticks(seconds(timer.period)), partial(cpu.interrupt, timer.irq)
+            )
+        self._mpu = None
+        if isinstance(cpu, CortexM):
+            self._mpu = MpuWatch(cpu, isa.cpu == "cortex-m33", board.copied, isa.undefined)
+        if table.chip:
+            attach_chip(table.chip, cpu, table.clock)
+        self._conditions = Conditions(workload, board.elf, self._parts, cpu)
+        attach_model(table, workload.name, cpu, console)
+        guard_against_spins(cpu, table.clock)
+
+    def run(self) -> Run:
+        diagnosis = Diagnosis(self._board, self.cpu, self._fresh_processor)
+        try:
+            status = self._run_to_end(diagnosis)
+            if self._mpu:
+                self._mpu.check()
+        except Fault as fault:
+            raise self._failure(diagnosis.explain(fault)) from None
+        if status:
+            raise self._failure(bad_status(status) + diagnosis.poll_hint())
+        self._check_end()
+        return self._result(has_exited=status is not None)
+
+    def _run_to_end(self, diagnosis: Diagnosis) -> int | None:
+        """The exit status, or None for a stop condition."""
+        try:
+            self.cpu.run()
+        except Stop as end:
+            self.cpu.engine.finish()
+            if self._conditions.ran_out_of_time and diagnosis.mostly_spun():
+                raise Spinning from None
+            return end.status
+
+    def _fresh_processor(self) -> Processor:
+        return Session(self._board, self._workload, 0, self.cpu.engine.cancelled, self._folder).cpu
+
+    def _check_end(self) -> None:
+        board, memory = self._board, self._parts.memory
+        if not self._conditions.started:
+            problem = f"it ended without calling '{self._workload.start}'. Correct its start."
+            raise self._failure(problem)
+        for span in board.copied:
+            if memory.read(span.start, span.size) != board.elf.read(span.start, span.size):
+                problem = f"the code at 0x{span.start:08x} is not what was linked to run there."
+                raise self._failure(f"{problem} Leave that memory to the code alone.")
+
+    def _result(self, has_exited: bool) -> Run:
+        board, parts, engine = self._board, self._parts, self.cpu.engine
+        cost, recording = parts.recorder.finish()
+        return Run(
+            self._workload.name,
+            cost,
+            recording,
+            compared_output(self._workload, bytes(parts.console.output)),
+            parts.host.files_written,
+            tuple(self._folder.files_read),
+            self._evidence(),
+            parts.memory.read(board.dumped.start, board.dumped.size) if board.dumped else b"",
+            has_exited,
+            engine.written_spans(),
+            tuple(self._folder.answered.items()),
+        )
+
+    def _evidence(self) -> Evidence:
+        bus, now = self.cpu.bus, self.cpu.engine.moment
+        writes = np.array(bus.writes, np.int64).reshape(-1, 2)
+        pointers = np.zeros(len(writes), np.bool_)
+        for start, end in _pointer_targets(self._board):
+            pointers |= (writes[:, 1] >= start) & (writes[:, 1] <= end)
+        return Evidence(now.ticks, now.path, bus.write_count, writes, pointers)
+
+    def _command_line(self) -> str:
+        # newlib takes the first word for argv[0]. picolibc and bare firmware expect none.
+        name = ["firmware"] * ("initialise_monitor_handles" in self._board.elf.addresses)
+        words = [f'"{word}"' if " " in word or not word else word for word in self._workload.args]
+        return " ".join([*name, *words])
+
+    def _failure(self, problem: str) -> FirmwareError:
+        missing = [path for path in self._folder.files_read if not os.path.lexists(path)]
+        if missing:
+            problem += f"\nIt asked for {missing[-1]}, which does not exist."
+        return failure(self._workload, problem, self._parts.console.output)
+
+
+def _flash(board: Board, isa: InstructionSet) -> AddressSpace:
+    known = [*board.regions, *(memory.span for memory in board.machine.memories)]
+    # Some scripts list the peripherals as a region.
+    uarts = whole_pages(Span(uart.transmit, uart.transmit + 1) for uart in board.simulator.uarts)
+    known = [part for span in known for part in gaps(span, uarts)]
+    aliases = [(m.span, m.alias) for m in board.machine.memories if m.alias is not None]
+    spans = memory_map(board.elf, board.boot, known, guess=not board.regions)
+    memory = AddressSpace(spans, aliases)
+    for span in board.copied:
+        memory.write(span.start, (isa.undefined * span.size)[: span.size])
+    for section in board.elf.loaded:
+        memory.write(section.load, board.elf.contents(section))
+    for section in board.elf.mirrored(isa.code_address(board.boot.reset), board.boot.vectors):
+        memory.write(section.address, board.elf.contents(section))
+    return memory
+
+
+def _address_dependent_code(elf: Elf, isa: InstructionSet) -> set[Span]:
+    return {
+        Span(start := isa.code_address(symbol.value), start + symbol.size)
+        for symbol in elf.symbols
+        if symbol.kind == STT_FUNC and _ADDRESS_DEPENDENT.fullmatch(symbol.name)
+    }
+
+
+def _pointer_targets(board: Board) -> list[Span]:
+    sections = [section.span for section in board.elf.sections if section.allocated]
+    return [*sections, *(region for region in board.regions if region.start >= _FIRST_RAM)]
