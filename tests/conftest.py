@@ -3,9 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "checks.porting", "split.subject")
+pytest.register_assert_rewrite("support", "checks.porting", "profiles.programs", "split.subject")
 
 from checks.porting import Workshop  # noqa: E402
+from profiles.programs import Bench  # noqa: E402
 from support.firmware import Firmware  # noqa: E402
 
 settings.register_profile("repeatable", derandomize=True, deadline=None)
@@ -35,3 +36,8 @@ def firmware(current_folder):
 @pytest.fixture
 def shop(current_folder):
     return Workshop()
+
+
+@pytest.fixture
+def bench(firmware):
+    return Bench(firmware)

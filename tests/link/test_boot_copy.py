@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import unicorn
+from support.flashed import flashed_cpu, run_to
 from support.images import ITCM
 from support.tables import TARGET, WORKLOAD, fast_memory
 from unicorn import arm_const as arm
@@ -39,11 +40,7 @@ void early_init(void)
 
 def boot_events(firmware, flash=0x08000000, control=0):
     """Runs the flat image from reset to the project's handler, apart from our simulator."""
-    flat = firmware.flat()
-    cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
-    for address in (0, flash, 0x20000000, 0xE000E000):
-        cpu.mem_map(address, 0x10000)
-    cpu.mem_write(flash, flat)
+    cpu = flashed_cpu(firmware, flash)
     cpu.mem_write(CCR, struct.pack("<I", control))
     events = []
 
@@ -58,10 +55,7 @@ def boot_events(firmware, flash=0x08000000, control=0):
     arguments = {getattr(arm, f"UC_ARM_REG_R{index}"): 100 + index for index in range(4)}
     for register, value in arguments.items():
         cpu.reg_write(register, value)
-    cpu.emu_start(
-        int.from_bytes(flat[4:8], "little"), firmware.address("reset_handler"), count=9999
-    )
-    assert cpu.reg_read(arm.UC_ARM_REG_PC) == firmware.address("reset_handler")
+    run_to(cpu, firmware.address("reset_handler"))
     assert not cpu.reg_read(arm.UC_ARM_REG_PRIMASK)
     assert {register: cpu.reg_read(register) for register in arguments} == arguments
     return events
@@ -78,6 +72,25 @@ def test_itcm_is_enabled_first_and_filled_in_whole_double_words(firmware):
     assert [address for address, _ in events[3:-4]] == list(code[::4])
     assert code.start % 8 == len(code) % 8 == 0
     assert events[-4:] == ["dsb", (ICIALLU, 0), "dsb", "isb"]
+
+
+def test_memory_with_ecc_gets_64_bit_stores_after_its_test(firmware):
+    """EARLY is the test, and writes zeros."""
+    firmware.source("early.c", EARLY)
+    firmware.configure('pin = ["mix", "warm", "cold"]', target=LATE)
+    firmware.link()
+    cpu, by_instruction = flashed_cpu(firmware), []
+    cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: by_instruction.append([]))
+    cpu.hook_add(
+        unicorn.UC_HOOK_MEM_WRITE,
+        lambda _, __, at, size, *___: by_instruction[-1].extend(range(at, at + size)),
+    )
+
+    run_to(cpu, firmware.address("mix"))
+
+    code = firmware.sections()[".pgo.ITCM"]
+    stores = [(store[0], len(store)) for store in by_instruction if store and store[0] in ITCM]
+    assert stores == [(at, 4) for at in range(32, 1024, 4)] + [(at, 8) for at in code[::8]]
 
 
 def test_a_data_cache_that_a_bootloader_left_on_is_cleaned(firmware):
@@ -213,16 +226,10 @@ def test_external_ram_is_filled_only_after_its_controller_is_set_up(firmware):
 
     assert "external" not in firmware.link()
 
-    flat, stores = firmware.flat(), []
-    cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
-    for address in (0x08000000, 0x20000000, SDRAM.start, CONTROLLER, 0xE000E000):
-        cpu.mem_map(address, 0x20000)
-    cpu.mem_write(0x08000000, flat)
+    cpu, stores = flashed_cpu(firmware, more=(SDRAM.start, CONTROLLER)), []
     cpu.hook_add(unicorn.UC_HOOK_MEM_WRITE, lambda _, __, at, *___: stores.append(at))
-    stack, reset = struct.unpack_from("<2I", flat)
-    cpu.reg_write(arm.UC_ARM_REG_SP, stack)
-    cpu.emu_start(reset, firmware.address("mix"), count=9999)
-    assert cpu.reg_read(arm.UC_ARM_REG_PC) == firmware.address("mix") in SDRAM
+    run_to(cpu, firmware.address("mix"))
+    assert firmware.address("mix") in SDRAM
     assert next(at for at in stores if at in SDRAM or at == CONTROLLER) == CONTROLLER
 
 

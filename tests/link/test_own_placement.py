@@ -3,6 +3,7 @@
 import struct
 
 import pytest
+from support.flashed import assert_in_place_at_main
 from support.images import ITCM, RAM
 from support.tables import fast_memory
 
@@ -56,6 +57,23 @@ def test_a_handler_is_pinned_with_all_that_it_calls_at_any_depth(firmware, flags
     veneers = [at for name, at in firmware.symbols() if name == "__unlock_veneer"]
     assert all(address in RAM for address in veneers)
     assert veneers or flags
+
+
+def test_the_next_build_catches_a_new_callee_two_levels_below_a_ram_routine(firmware):
+    firmware.source("erase.c", ERASE.replace("control++;", "void delay(void); delay();"))
+    firmware.source("sdk.c", "void delay(void) {}")
+    firmware.configure('pin-with-callees = ["erase"]', workload="")
+    firmware.link()
+    assert firmware.functions_in(ITCM) == {"unlock", "report", "delay"}
+
+    firmware.source(
+        "sdk.c", "volatile int n; APART void poll(void) { n++; } void delay(void) { poll(); }"
+    )
+    firmware.link()
+    assert firmware.functions_in(ITCM) == {"unlock", "report", "delay", "poll"}
+
+    firmware.edit_source("n++;", "leave(1);", "sdk.c")
+    assert "\n  leave: a fault or an NMI can run it" in firmware.refused(2)
 
 
 def test_a_callee_that_cannot_leave_flash_is_refused_until_it_is_accepted(firmware):
@@ -151,3 +169,4 @@ def test_padding_for_an_mpu_ahead_of_the_start_symbol_shifts_no_copy(firmware, l
     assert firmware.address("mix") in firmware.sections()[f".pgo.{memory}"]
     assert firmware.address("warm") == firmware.address("warm", "fw.elf.pgo/baseline.elf")
     assert firmware.address("placed_start") % 256 == 0
+    assert_in_place_at_main(firmware, f".pgo.{memory}", ".placed", ".data")

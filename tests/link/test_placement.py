@@ -8,6 +8,8 @@ import pytest
 from support.images import ITCM, RAM
 from support.tables import FAST, WORKLOAD, cached_memory, fast_memory
 
+from pgo_tool.emit.selectors import Selectors
+
 TWIN = """
 static APART unsigned step(unsigned value)
 {
@@ -109,6 +111,28 @@ def test_library_members_move_by_their_real_names_and_alone(firmware, library):
     moved = firmware.functions_in(ITCM)
     assert {"memcpy", "__udivmoddi4"} <= moved
     assert "strspn" not in moved
+
+
+@pytest.mark.parametrize("flags", [["-g0"], ["-g"], ["-g", "-lg"]], ids=str)
+def test_a_pinned_library_function_brings_no_other_along(firmware, flags):
+    firmware.link_flags += flags
+    firmware.configure('pin = ["memcpy"]', workload="")
+
+    firmware.link()
+
+    assert firmware.functions_in(ITCM) == {"memcpy"}
+
+
+def test_a_rule_that_takes_a_whole_library_fails_the_link(firmware, monkeypatch):
+    rule = Selectors.rule
+
+    def widened(selectors, key):
+        return "*.a:(.text*)" if "memcpy" in key.member else rule(selectors, key)
+
+    monkeypatch.setattr(Selectors, "rule", widened)
+    firmware.configure('pin = ["memcpy"]', workload="")
+
+    assert "memset is in .pgo.ITCM, not in .text as planned" in firmware.refused(1)
 
 
 def test_objects_without_function_sections_get_a_note_and_move_whole(firmware):
@@ -268,14 +292,55 @@ def test_the_function_that_holds_inlined_code_moves_at_its_linked_size(firmware)
     assert entry["size"] > 48
 
 
-def test_a_tiny_leaf_is_not_moved_at_a_loss(firmware):
-    firmware.configure('exclude = ["main", "mix", "scramble"]', slow=cached_memory(4096))
+def test_cold_code_that_is_inlined_counts_against_the_budget(firmware):
+    steps = "".join(f"v = (v ^ v >> {n + 1}) * seed;" for n in range(24))
+    firmware.edit_source(
+        "APART unsigned mix",
+        f"static KIND unsigned repair(unsigned v) {{ {steps} return v; }}\nAPART unsigned mix",
+    )
+    firmware.edit_source(
+        "    for (int i = 0; i < 16;", "if (!value) value = repair(seed);\nfor (int i = 0; i < 16;"
+    )
+    firmware.configure(fast=FAST + "budget = 128")
+    firmware.compile_flags.append("-DKIND=APART")
+    firmware.link()
+    assert firmware.functions_in(ITCM) & {"mix", "repair"} == {"mix"}
+    firmware.compile_flags[-1] = "-DKIND=inline __attribute__((always_inline))"
 
     firmware.link()
 
-    before, after = (firmware.report["workloads"][0][side] for side in ("baseline", "optimized"))
-    assert after["cycles"] <= before["cycles"]
-    assert "warm" not in firmware.functions_in(ITCM)
+    size = next(entry["size"] for entry in firmware.report["functions"] if entry["name"] == "mix")
+    assert "mix" not in firmware.functions_in(ITCM)
+    assert f"its {size} bytes are more than the 128 of ITCM" in firmware.why("mix")
+
+
+def test_print_code_is_the_first_to_leave_a_smaller_memory(firmware):
+    firmware.edit_source("unsigned seed", "#include <stdio.h>\nunsigned seed")
+    printing = 'static char text[12]; sniprintf(text, 12, "%u", seed); show(text[0]);'
+    firmware.edit_source("show(seed);", printing)
+    firmware.link_flags += ["--specs=nano.specs", "--specs=nosys.specs"]
+    kept = []
+    for budget in (8000, 400):
+        firmware.configure(fast=f"{FAST}budget = {budget}")
+        firmware.link()
+        kept.append(firmware.functions_in(ITCM) & {"mix", "scramble", "_printf_i"})
+
+    assert kept == [{"mix", "scramble", "_printf_i"}, {"mix", "scramble"}]
+
+
+def test_a_tiny_leaf_is_not_moved_at_a_loss(firmware):
+    """Its caller stays, so each call would pay for a veneer. Other code does gain."""
+    firmware.edit_source("warm(scramble(seed))", "warm(rounds ? seed : scramble(seed))")
+    firmware.edit_source("rounds < 100", "rounds < 5000")
+    firmware.configure('exclude = ["main"]', slow=cached_memory(4096))
+    firmware.link()
+    assert firmware.functions_in(ITCM) & {"mix", "warm"} == {"mix"}
+    chosen = firmware.cycles
+
+    firmware.configure('exclude = ["main"]\npin = ["warm"]', slow=cached_memory(4096))
+    firmware.link()
+
+    assert firmware.cycles > firmware.report["workloads"][0]["baseline"]["cycles"] > chosen
 
 
 def test_code_that_is_tied_by_a_short_jump_moves_as_one(firmware):

@@ -1,9 +1,11 @@
 """Compilers, linkers, their options, and the tools that read the image afterwards."""
 
+import re
 from pathlib import Path
 
 import pytest
 from support.compilers import CPU
+from support.flashed import assert_in_place_at_main
 from support.images import ITCM
 from support.processes import run
 from support.qemu import FROM_FLAT_FILE, debug, qemu_command
@@ -203,6 +205,10 @@ def test_load_images_follow_odd_sizes_and_alignments(firmware, linker, padding):
     assert "verified against the baseline: output" in firmware.link()
 
     assert firmware.address("warm") in ITCM[64::64]
+    assert any(
+        re.search("mix.*veneer|Thunk.*mix", n) and at in ITCM for n, at in firmware.symbols()
+    )
+    assert_in_place_at_main(firmware, ".pgo.ITCM", ".data")
 
 
 def link_for_qemu(firmware):

@@ -3,13 +3,12 @@
 import json
 import shutil
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 from profiles.programs import CACHED, UNCACHED, csv_text, many_functions
 from support.processes import run
-from support.tables import FAST, WORKLOAD, cached_memory, fast_memory, uncached_memory
+from support.tables import WORKLOAD
 
 from pgo_tool.config.load import declared_inputs, load_config
 from pgo_tool.pipeline.bare import profile_bare, read_bare
@@ -97,6 +96,20 @@ def test_samples_come_close_to_the_exact_counts(bench):
     assert cost(bench).misses <= 1.1 * exact < cost(bench, "plain.elf").misses
 
 
+def test_samples_in_itcm_go_to_live_code_and_not_to_discarded_code_at_address_0(bench):
+    """The debug data of a discarded function stays, with addresses from 0."""
+    dead = "void dead(volatile int *p) {" + "\n*p += 1;" * 500 + "}\n"
+    bench.firmware.source("main.c", dead + many_functions())
+    bench.configure(layout='pin = ["f7", "f8"]')
+    bench.firmware.link()
+    assert "dead" in run("arm-none-eabi-readelf", "--debug-dump=info", "fw.elf")
+    hits = {bench.firmware.address(name) + 4: count for name, count in (("f7", 30), ("f8", 5))}
+    assert max(hits) < 3000
+    bench.write("board.csv", csv_text(hits).replace("count", "instructions"))
+
+    assert bench.imported("board.csv", elf="fw.elf") == {"f7": 30, "f8": 5}
+
+
 def test_profiles_merge_by_their_weights(bench):
     bench.write("a.csv", "f1,10\nf2,10\n")
     bench.write("b.csv", "f2,1\nf3,2\n")
@@ -139,42 +152,3 @@ def test_a_stored_profile_of_another_program_is_refused(bench):
     bench.build()
 
     assert "another program" in bench.refusal("old.json", Path("stored.json").read_bytes())
-
-
-@pytest.mark.parametrize(
-    "slow",
-    [uncached_memory(180), cached_memory(1024, line=32, miss_cycles=180)],
-    ids=["uncached", "cached"],
-)
-def test_one_plan_fills_several_memories_by_their_cost(bench, slow):
-    tiers = f'{fast_memory("RAM")}budget = "2K"\nmiss-cycles = 1\n{FAST}budget = "1K"\n'
-    bench.configure(slow, budget="1K")
-    bench.firmware.link()
-    one_tier = bench.firmware.cycles
-    bench.configure(slow, fast=tiers)
-
-    assert "verified against the baseline" in bench.firmware.link()
-
-    report = bench.firmware.report
-    heat = {"ITCM": [0, 0], "RAM": [0, 0], "FLASH": [0, 0]}
-    for entry in report["functions"]:
-        heat[entry["optimized"]["memory"]][0] += entry["optimized"]["instructions"]
-        heat[entry["optimized"]["memory"]][1] += entry["size"]
-    density = {name: count / size for name, (count, size) in heat.items()}
-    assert density["ITCM"] > density["RAM"]
-    assert [(fast["name"], fast["used"] > 0.9 * fast["room"]) for fast in report["fast"]] == [
-        ("ITCM", True),
-        ("RAM", True),
-    ]
-    assert report["workloads"][0]["optimized"]["cycles"] < 0.8 * one_tier
-    plan = tomllib.loads(Path("fw.elf.pgo/plan.toml").read_text())
-    assert {entry["memory"] for entry in plan["fast"]} == {"ITCM", "RAM"}
-
-
-def test_code_that_fits_the_cache_still_saves_its_first_misses(bench):
-    bench.configure(cached_memory(32 << 10, line=32), budget="8K")
-
-    bench.firmware.link()
-
-    workload = bench.firmware.report["workloads"][0]
-    assert workload["optimized"]["misses"] < 0.6 * workload["baseline"]["misses"]
