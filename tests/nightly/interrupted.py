@@ -1,11 +1,11 @@
-"""Runs the link step once for each thing that it does to the disk, and stops it there.
+"""Runs the link step once for each thing that it does to the disk, with a mishap just there.
 
-    python interrupted.py SIGNAL STRIDE LINK...
+    python -m nightly.interrupted MISHAP STRIDE LINK...
 
 Each link is a fork, so Numba loads once. Prints a row of JSON for each.
 """
 
-import hashlib
+import errno
 import itertools
 import json
 import os
@@ -14,36 +14,62 @@ import signal
 import sys
 from pathlib import Path
 
+from nightly.programs import digest, results
+
 from pgo_tool.cli import main
+
+NO_SUCH_STEP = 99
+
+
+def writes(event, arguments):
+    return event == "open" and isinstance(arguments[1], str) and "w" in arguments[1]
 
 
 def changes_the_disk(event, arguments):
-    if event == "open":
-        return isinstance(arguments[1], str) and "w" in arguments[1]
-    return event in ("subprocess.Popen", "os.rename")
+    if event == "os.remove":
+        return Path(arguments[0]).parent.name == "fw.elf.pgo" and Path(arguments[0]).exists()
+    return writes(event, arguments) or event in ("subprocess.Popen", "os.rename")
 
 
-def link(command, stop_at=None, stop_with=None):
+def leave_a_torn_file(path):
+    if not isinstance(path, int):
+        os.write(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), b"\x7fEL")
+
+
+def kill_in_a_write(path):
+    leave_a_torn_file(path)
+    signal.raise_signal(signal.SIGKILL)
+
+
+def fill_the_disk(path):
+    leave_a_torn_file(path)
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+
+MISHAPS = {
+    "kill": (changes_the_disk, lambda _: signal.raise_signal(signal.SIGKILL)),
+    "ctrl-c": (changes_the_disk, lambda _: signal.raise_signal(signal.SIGINT)),
+    "kill-in-a-write": (writes, kill_in_a_write),
+    "full-disk": (writes, fill_the_disk),
+}
+
+
+def link(command, mishap=None, at=0):
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     steps = itertools.count()
-
-    def watch(event, arguments):
-        if changes_the_disk(event, arguments) and next(steps) == stop_at:
-            signal.raise_signal(stop_with)
-
+    if mishap:
+        is_step, strike = MISHAPS[mishap]
+        sys.addaudithook(
+            lambda e, words: is_step(e, words) and next(steps) == at and strike(words[0])
+        )
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    sys.addaudithook(watch)
-    os._exit(main(["link", "--", *command]))
-
-
-def image():
-    path = Path("fw.elf")
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
+    status = main(["link", "--", *command])
+    os._exit(NO_SUCH_STEP if mishap and next(steps) <= at else status)
 
 
 if __name__ == "__main__":
-    name, stride, *command = sys.argv[1:]
+    mishap, stride, *command = sys.argv[1:]
     signal.signal(signal.SIGINT, signal.default_int_handler)
     shutil.copytree("fw.elf.pgo", "earlier.pgo")
     shutil.copy("fw.elf", "earlier.elf")
@@ -52,8 +78,9 @@ if __name__ == "__main__":
         shutil.rmtree("fw.elf.pgo")
         shutil.copytree("earlier.pgo", "fw.elf.pgo")
         shutil.copy("earlier.elf", "fw.elf")
-        if not (status := link(command, step, signal.Signals[name])):
+        if (status := link(command, mishap, step)) == NO_SUCH_STEP:
             break
-        left = image()
-        row = [status, left, link(command), image(), list(map(str, Path().rglob("*.partial")))]
+        left = digest(results()) if Path("fw.elf").exists() else None
+        partial = Path().rglob("*.partial")
+        row = [status, left, link(command), digest(results()), list(map(str, partial))]
         print(json.dumps(row), flush=True)

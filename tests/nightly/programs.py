@@ -1,5 +1,6 @@
 """Programs with enough in them for a search to have a choice, and ways to watch a link."""
 
+import hashlib
 import os
 import random
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from support.processes import PGO_TOOL, start
 from support.tables import FAST, WORKLOAD, cached_memory
 
-RESULTS = ("plan.toml", "priorities.asm", "profile.json", "report.json")
+RESULTS = ("plan.toml", "priorities.asm", "profile.json", "report.json", "report.html")
 STAGES = 24
 
 # Mixes the files that its arguments name, and then those whose names are on its stdin.
@@ -101,6 +102,15 @@ def results(folder="."):
     """The image, and the files that say how it came about."""
     found = {name: Path(folder, "fw.elf.pgo", name).read_bytes() for name in RESULTS}
     return found | {"fw.elf": Path(folder, "fw.elf").read_bytes()}
+
+
+def digest(files):
+    return hashlib.sha256(repr(files).encode()).hexdigest()
+
+
+def cached_plans():
+    """A search leaves its plan in the cache, beside the profile of the one workload."""
+    return len(list(Path("fw.elf.pgo/cache").iterdir())) - 1
 
 
 def start_link(command, prefix=(), environment=(), **options):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nightly.programs import READER, configure, pipeline_source, results, use_pipeline
-from support.processes import run
+from nightly.programs import READER, configure, pipeline_source, results, start_link, use_pipeline
+from support.processes import finish, run
 from support.tables import WORKLOAD
 
 from pgo_tool.model import Span
@@ -17,6 +17,7 @@ from pgo_tool.pipeline.storage.store import Store
 from pgo_tool.pipeline.storage.values import decode, encode
 
 PROFILE, PLAN = "it has the profile", "it has the plan"
+WITHOUT_RESULTS = shutil.ignore_patterns("fw.elf*")
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_another_folder_takes_the_profile_and_the_plan(firmware, shared, layout,
     use_pipeline(firmware, layout)
     assert PLAN not in firmware.link()
     first = results()
-    shutil.copytree(".", "../other", ignore=shutil.ignore_patterns("fw.elf*"))
+    shutil.copytree(".", "../other", ignore=WITHOUT_RESULTS)
     os.chdir("../other")
 
     text = firmware.link()
@@ -52,6 +53,18 @@ def test_another_folder_takes_the_profile_and_the_plan(firmware, shared, layout,
     assert "verified" in text
     assert results() == first
     assert (b"[[copy]]" in first["plan.toml"]) == bool(layout)
+
+
+def test_builds_that_fill_one_cache_at_once_agree(firmware, shared):
+    command, wanted = firmware.command(), uncached(firmware)
+    folders = [shutil.copytree(".", f"../{name}", ignore=WITHOUT_RESULTS) for name in "ab"]
+
+    for link in [start_link(command, cwd=folder) for folder in folders]:
+        assert "damaged" not in finish(link).expect(0)
+
+    assert [results(folder) for folder in folders] == [wanted] * 2
+    assert [path.suffix for path in shared.iterdir()] == [".pgo-cache"] * 2
+    assert PLAN in link_afresh(firmware)
 
 
 def test_other_debug_data_and_object_paths_share_the_entries(firmware, shared):
@@ -117,7 +130,7 @@ def test_a_cached_run_names_the_files_of_this_folder(firmware, shared):
     firmware.write("a.txt", "abc")
     firmware.configure(workload=f'{WORKLOAD}args = ["a.txt"]')
     firmware.link()
-    shutil.copytree(".", "../other", ignore=shutil.ignore_patterns("fw.elf*"))
+    shutil.copytree(".", "../other", ignore=WITHOUT_RESULTS)
     os.chdir("../other")
 
     assert PROFILE in firmware.link()
@@ -125,15 +138,17 @@ def test_a_cached_run_names_the_files_of_this_folder(firmware, shared):
     assert str(Path("a.txt").resolve()) in Path("fw.elf.pgo/inputs.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize("damage", ["bit", "cut", "swap"])
+@pytest.mark.parametrize("damage", ["bit", "cut", "swap", "newer", "empty"])
 def test_a_damaged_entry_is_made_again(firmware, shared, damage):
     firmware.link()
     first, entries = results(), {path: path.read_bytes() for path in shared.iterdir()}
     for (path, data), other in zip(entries.items(), reversed(entries.values()), strict=True):
         flipped = data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
-        path.write_bytes({"bit": flipped, "cut": data[:70], "swap": other}[damage])
+        newer = data.replace(b"cache 1", b"cache 2")
+        damaged = {"bit": flipped, "cut": data[:70], "swap": other, "newer": newer, "empty": b""}
+        path.write_bytes(damaged[damage])
 
-    assert link_afresh(firmware).count("is damaged") == 2
+    assert link_afresh(firmware).count("is damaged") == (0 if damage == "empty" else 2)
 
     assert results() == first
     assert {path: path.read_bytes() for path in shared.iterdir()} == entries
@@ -183,11 +198,14 @@ def test_the_limit_drops_what_was_used_longest_ago_and_nothing_else(tmp_path):
 
 
 def test_pgo_toml_names_the_folder_and_its_size(firmware):
+    stored = set()
     for budget in (300, 500, 700, 900):
         firmware.source("main.c", pipeline_source())
         configure(firmware, '[cache]\nfolder = "../kept"\nsize = "2K"', budget)
         firmware.link()
+        stored |= set(Path("../kept").iterdir())
 
+    assert stored > set(Path("../kept").iterdir())
     assert 0 < sum(path.stat().st_size for path in Path("../kept").iterdir()) <= 2048
     assert not Path("fw.elf.pgo/cache").exists()
 
@@ -219,7 +237,7 @@ def test_a_cache_that_cannot_be_written_fails_no_build(firmware, shared):
     assert "cannot write to it" in firmware.link()
 
 
-def test_a_size_that_is_none_is_refused(firmware, monkeypatch):
+def test_a_word_for_the_size_is_refused(firmware, monkeypatch):
     monkeypatch.setenv("PGO_LAYOUT_CACHE_SIZE", "large")
 
     assert "PGO_LAYOUT_CACHE_SIZE: 'large' is not a size" in firmware.refused(2)

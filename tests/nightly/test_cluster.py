@@ -102,6 +102,8 @@ def attach(chip):
     use_readers(firmware, 6, '[simulator]\nmodel = "model.py"')
     config = Path("pgo.toml").read_text()
     firmware.write("pgo.toml", config.replace("stdin =", 'inputs = ["greeting"]\nstdin ='))
+    with pytest.raises(SystemError, match="read the project"):
+        client.run(Path("greeting").absolute().read_text)
     firmware.link()
     local = everything()
     runs_here.clear()

@@ -1,9 +1,10 @@
 """start-from keeps a plan, unless a new one gains what min-gain states."""
 
+import shutil
 from pathlib import Path
 
 import pytest
-from nightly.programs import STAGES, configure, pipeline_source, results, use_pipeline
+from nightly.programs import STAGES, cached_plans, configure, pipeline_source, results, use_pipeline
 
 from pgo_tool.pipeline.placing import relink
 
@@ -28,9 +29,11 @@ def order(firmware):
 def test_the_same_code_needs_no_search(firmware, layout):
     first = keep(firmware, layout)
     configure(firmware, START + layout)
+    shutil.rmtree("fw.elf.pgo")
 
     assert "so there is none" in firmware.link()
 
+    assert not cached_plans()
     assert results()["fw.elf"] == first["fw.elf"]
     assert results()["plan.toml"] == first["plan.toml"]
 

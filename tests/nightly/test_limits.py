@@ -3,12 +3,14 @@
 import base64
 import json
 import os
+import re
 import zlib
 from pathlib import Path
 
 import pytest
 from support.firmware import script_text
 from support.processes import PGO_TOOL, attempt, run
+from support.tables import WORKLOAD
 
 MEGABYTE, GIGABYTE = 1 << 20, 1 << 30
 
@@ -114,3 +116,44 @@ def test_a_small_profile_that_unpacks_to_a_huge_one(firmware):
     assert "larger than 256M" in refused(
         "layout", "fw.elf", "--profile", "fw.json", cap=2 * GIGABYTE
     )
+
+
+def test_a_link_map(firmware):
+    run(*firmware.command())
+    sparse("huge.map", GIGABYTE + 1)
+
+    assert "huge.map: a link map may have 1G" in refused("layout", "fw.elf", "--map", "huge.map")
+
+
+def test_a_workloads_input(firmware):
+    run(*firmware.command())
+    sparse("typed", 8 * GIGABYTE)
+    firmware.configure(workload=WORKLOAD + 'stdin = "typed"')
+
+    text = refused("profile", "fw.elf", "-o", "fw.json", cap=3 * GIGABYTE)
+
+    assert "typed: a workload's input may have 1G" in text
+
+
+def test_a_trace_whose_line_never_ends(firmware):
+    run(*firmware.command())
+    sparse("trace.log", 8 * GIGABYTE, b"0x8000100\n0x8000102\n")
+
+    assert "trace.log:" in refused("profile", "fw.elf", "trace.log", "-o", "fw.json")
+
+
+@pytest.mark.parametrize("name", ["huge"])
+@pytest.mark.parametrize("before", [[], ["fw.elf", "--history"]], ids=["result", "history"])
+def test_a_result_or_a_history(firmware, before, name):
+    firmware.link()
+    sparse("huge", 8 * GIGABYTE, b"{")
+
+    assert re.search(f"{name}: .*256 ?M", refused("report", *before, name))
+
+
+def test_response_files_that_go_too_deep(firmware):
+    for level in range(17):
+        firmware.write(f"{level}.rsp", f"@{level + 1}.rsp " * 20)
+    firmware.write("17.rsp", "")
+
+    assert "16 deep" in refused("link", "--", "cc", "@0.rsp")

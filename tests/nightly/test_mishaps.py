@@ -1,7 +1,6 @@
 """No mishap leaves a partial or stale image, or harms the next build."""
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
@@ -11,7 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from nightly.programs import results, start_link
+from nightly.programs import digest, results, start_link
+from support.builds import ROOT
 from support.processes import PGO_TOOL, finish, run
 from support.tables import FAST, WORKLOAD
 
@@ -19,6 +19,7 @@ import pgo_tool
 
 # Root may write anywhere, until it gives that right up.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+WITH_CTRL_C = ["env", "--default-signal=INT"]  # A job in the background ignores it.
 
 
 def after_an_edit(firmware):
@@ -42,18 +43,49 @@ def wrapped_driver(firmware, pattern, action):
     firmware.driver = ["bin/gcc"]
 
 
-@pytest.mark.parametrize(("name", "stride", "status"), [("SIGKILL", 1, -9), ("SIGINT", 5, 130)])
-def test_a_signal_at_each_step(firmware, name, stride, status):
+def mishap_at_each_step(firmware, mishap, stride=1):
+    """For each step, the exit status and whether an image is left. The next link must be right."""
     command, wanted = after_an_edit(firmware)
-    script = Path(__file__).with_name("interrupted.py")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
 
-    text = run(sys.executable, str(script), name, str(stride), *command)
+    text = run(
+        sys.executable, "-m", "nightly.interrupted", mishap, str(stride), *command, env=environment
+    )
 
     rows = [json.loads(line) for line in text.splitlines() if line.startswith("[")]
-    image = hashlib.sha256(wanted["fw.elf"]).hexdigest()
-    assert len(rows) * stride > 20
-    assert rows == [[status, None, 0, image, []]] * len(rows)
     assert "Traceback" not in text
+    assert {row[1] for row in rows} <= {None, digest(wanted)}
+    assert [row[2:] for row in rows] == [[0, digest(wanted), []]] * len(rows)
+    return [(row[0], bool(row[1])) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("mishap", "stride", "status", "least"),
+    [("kill", 1, -9, 30), ("kill-in-a-write", 1, -9, 10), ("ctrl-c", 5, 130, 6)],
+)
+def test_a_signal_at_each_step(firmware, mishap, stride, status, least):
+    outcomes = mishap_at_each_step(firmware, mishap, stride)
+
+    assert set(outcomes) == {(status, False)}
+    assert len(outcomes) >= least
+
+
+def test_a_disk_that_fills_at_each_write(firmware):
+    """The profile and the plan need not reach the cache."""
+    outcomes = mishap_at_each_step(firmware, "full-disk")
+
+    assert set(outcomes) == {(2, False), (0, True)}
+    assert outcomes.count((0, True)) == 2 and len(outcomes) >= 10
+
+
+def test_ctrl_c_reaches_the_linker_too(firmware):
+    """It must not pass for a refusal of the layout."""
+    wrapped_driver(firmware, "*optimized.elf*", "kill -INT $PPID $$")
+    command, _ = after_an_edit(firmware)
+    Path("armed").touch()
+
+    assert finish(start_link(command, WITH_CTRL_C)) == (130, "")
+    assert not Path("fw.elf").exists()
 
 
 def test_ctrl_c_ends_a_long_workload(firmware):
@@ -61,7 +93,7 @@ def test_ctrl_c_ends_a_long_workload(firmware):
     firmware.write("model.py", "def attach(chip): chip.after(0.01, lambda: open('running', 'w'))")
     endless = f'{WORKLOAD}instruction-limit = {1 << 60}\n[simulator]\nmodel = "model.py"'
     firmware.configure(workload=endless)
-    link = start_link(firmware.command(), prefix=["env", "--default-signal=INT"])
+    link = start_link(firmware.command(), WITH_CTRL_C)
     while not Path("running").exists() and link.poll() is None:
         time.sleep(0.05)
 
@@ -72,7 +104,9 @@ def test_ctrl_c_ends_a_long_workload(firmware):
 
 
 def test_four_builds_race_on_one_output(firmware, tmp_path):
+    wrapped_driver(firmware, "*-o?fw.elf.pgo/[bo]*.elf*", "echo $PPID >>turns")
     command, wanted = after_an_edit(firmware)
+    Path("armed").touch()
     whole = {wanted["fw.elf"], results()["fw.elf"]}
     for name in "ab":  # Containers have a temporary folder each.
         (tmp_path / name).mkdir()
@@ -84,6 +118,9 @@ def test_four_builds_race_on_one_output(firmware, tmp_path):
         time.sleep(0.005)
 
     assert len({finish(link).expect(0) for link in links}) == 1
+    turns = Path("turns").read_text().split()
+    assert len(set(turns)) == 4
+    assert len(set(turns[:-3])) == 1, "the first does the work alone, and the others reuse it"
     assert results() == wanted
 
 

@@ -32,7 +32,7 @@ def unportable(source):
         match node:
             case ast.alias(name=name) | ast.ImportFrom(module=name) if name in POSIX_MODULES:
                 yield name
-            case ast.Attribute(attr=name) if POSIX_NAMES.fullmatch(name):
+            case ast.Attribute(attr=name) | ast.alias(name=name) if POSIX_NAMES.fullmatch(name):
                 yield name
             case ast.keyword(arg=name) if name in POSIX_KEYWORDS:
                 yield name
@@ -51,6 +51,22 @@ def test_the_package_and_the_plugins_use_nothing_of_posix_alone():
     assert found == {}
     for script in (ROOT / "cmake").iterdir():
         assert not re.search(r"COMMAND\s+[a-z]|/dev/|/tmp/|&&", script.read_text())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import fcntl",
+        "from shlex import quote",
+        "os.fork()",
+        "from os import getuid",
+        "run(words, shell=True)",
+        "open('/dev/null')",
+        "path.read_text()",
+    ],
+)
+def test_the_scan_finds_each_kind_of_use(source):
+    assert list(unportable(source))
 
 
 def test_a_command_with_windows_paths():

@@ -5,10 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from nightly.programs import configure, results, start_link, use_pipeline
-from support.builds import Build
-from support.compilers import CPU
-from support.firmware import SOURCES
+from nightly.programs import cached_plans, configure, results, start_link, use_pipeline
+from plugins.project import Project
 from support.processes import finish
 from support.tables import WORKLOAD
 
@@ -44,40 +42,40 @@ def test_any_folder_hash_seed_and_number_of_cores(firmware, monkeypatch, layout,
     assert (b"[[copy]]" in seen[0]["plan.toml"]) == bool(layout)
 
 
-def test_any_number_of_jobs(firmware, tmp_path, monkeypatch):
-    """SCons also hands the cache's variable on to the link."""
-    use_pipeline(firmware)
-    firmware.command()
-    shutil.copy(SOURCES / "board.h", ".")
-    firmware.write(
-        "SConstruct",
-        f"""import os
-env = Environment(tools=["gcc", "gnulink", "pgo_layout"], ENV={{"PATH": os.environ["PATH"]}})
-env.Replace(CC="arm-none-eabi-gcc", CCFLAGS={[*CPU, "-O2"]}, LINKFLAGS={CPU + firmware.link_flags})
-env.Program("fw.elf", ["startup.c", "main.c"])
-""",
-    )
-    for jobs in "14":
-        monkeypatch.setenv("PGO_LAYOUT_CACHE", str(tmp_path / f"cache{jobs}"))
-        Build(shutil.copytree(".", tmp_path / jobs)).scons(f"-j{jobs}", "--pgo")
+@pytest.mark.parametrize("system", ["scons", "cmake"])
+def test_any_folder_and_number_of_jobs_from_the_sources_with_debug_data(tmp_path, system):
+    """The build system also hands the cache's variable on to the link."""
+    seen = []
+    for jobs, name in (("-j1", "a"), ("-j4", "another folder/deeper")):
+        project, cache = Project(tmp_path / name), tmp_path / f"cache{jobs}"
+        project.environment["PGO_LAYOUT_CACHE"] = str(cache)
+        debug = ["-g", f"-ffile-prefix-map={project.folder}=."]
+        project.edit("pgo.toml", '"O1"', '"O2"')
+        project.edit("SConstruct", '"-O2"', f'"-O2", *{debug}')
+        project.edit("CMakeLists.txt", "(-O2", '(-O2 {} "{}"'.format(*debug))
 
-    assert results("../1") == results("../4")
-    assert sorted(os.listdir(tmp_path / "cache1")) == sorted(os.listdir(tmp_path / "cache4"))  # noqa: PTH208
+        project.lay_out(system, jobs)
+
+        built = results(project.folder / ("build" if system == "cmake" else "."))
+        seen.append(built | {"cache": sorted(path.name for path in cache.iterdir())})
+    assert not {name for name in seen[0] if seen[0][name] != seen[1][name]}
+    assert len(seen[0]["cache"]) == 2 and b".debug_info" in seen[0]["fw.elf"]
 
 
 @pytest.mark.parametrize("layout", ["", "split = true"])
-@pytest.mark.parametrize("linker", ["ld", "lld"])
-def test_a_stored_plan_gives_the_same_file(firmware, layout, linker):
+@pytest.mark.parametrize(("linker", "more"), [("ld", "split = true"), ("lld", 'algorithm = "O1"')])
+def test_a_stored_plan_gives_the_same_file_with_no_search(firmware, layout, linker, more):
     use_pipeline(firmware, layout)
     firmware.use_linker(linker)
     firmware.link()
     first = results()
-    firmware.keep_plan()
+    assert cached_plans()
+    configure(firmware, f"{firmware.keep_plan()}\n{more}")
     shutil.rmtree("fw.elf.pgo")
-    configure(firmware, 'plan = "kept.toml"\nalgorithm = "O1"')  # A search would differ.
 
-    firmware.link()
+    assert "note" not in firmware.link()
 
+    assert not cached_plans()
     assert results()["fw.elf"] == first["fw.elf"]
     assert results()["plan.toml"] == first["plan.toml"]
 

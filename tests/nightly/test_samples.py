@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.builds import ROOT
 from support.processes import run
 from support.tables import WORKLOAD
 
@@ -13,6 +14,7 @@ from pgo_tool.binary.elf import read_elf
 from pgo_tool.binary.image import read_image
 from pgo_tool.emit import plan_file
 from pgo_tool.profiles import stored
+from pgo_tool.report import history, result
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -25,8 +27,14 @@ def sampled(firmware):
 
 
 def test_each_version_has_a_sample():
-    for name, newest in (("plan-{}.toml", plan_file.VERSION), ("profile-{}.json", stored.VERSION)):
-        assert all((SAMPLES / name.format(n + 1)).is_file() for n in range(newest))
+    reports = ROOT / "tests/report/samples"
+    for folder, name, newest in (
+        (SAMPLES, "plan-{}.toml", plan_file.VERSION),
+        (SAMPLES, "profile-{}.json", stored.VERSION),
+        (reports, "report-{}.json", result.VERSION),
+        (reports, "history-{}.jsonl", history.VERSION),
+    ):
+        assert all((folder / name.format(n + 1)).is_file() for n in range(newest))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def fast_functions(image):
 @pytest.mark.parametrize("system", ["scons", "cmake"])
 def test_the_scheduler_example(tmp_path, system):
     folder = copy_examples(tmp_path, "board", "scheduler")
-    Build(folder).lay_out(system, "../board/toolchain.cmake")
+    Build(folder).lay_out(system, toolchain="../board/toolchain.cmake")
     result = read_report(folder / "build/fw.elf")
     (workload,) = result["workloads"]
     assert workload["optimized"]["cycles"] < 0.8 * workload["baseline"]["cycles"]
@@ -88,7 +88,7 @@ def test_an_idle_loop_that_is_found_late_earns_nothing_either(tmp_path):
     NOINLINE void idle(void) { for (;;); }
     int main(void) { start_tick(20000); for (int i = 0; i < 300; i++) work(i); idle(); }"""
     link_c(tmp_path, source, 'stop = { time = "100ms" }')
-    assert "idle" not in fast_functions(tmp_path / "fw.elf")
+    assert fast_functions(tmp_path / "fw.elf") & {"idle", "work"} == {"work"}
 
 
 IS_MOVED = "((uint32_t)work < 0x08000000)"

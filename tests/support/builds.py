@@ -73,12 +73,12 @@ class Build:
     def cmake(self, *options, fails=False):
         return self.run("cmake", "--build", "build", *options, fails=fails)
 
-    def lay_out(self, system, toolchain="toolchain.cmake"):
+    def lay_out(self, system, *options, toolchain="toolchain.cmake"):
         """A first build by "scons" or "cmake"."""
         if system == "scons":
-            return self.scons("--pgo")
+            return self.scons("--pgo", *options)
         self.configure(toolchain=toolchain)
-        return self.cmake()
+        return self.cmake(*options)
 
     def report(self, elf):
         return read_report(self.folder / elf)
