@@ -85,10 +85,10 @@ def result(firmware, name):
     return json.loads(_made[name])
 
 
-def _hostile(firmware):
+def prepare_hostile(firmware, checks='entries = ["main"]\nstack = "10K"'):
     prepare(
         firmware,
-        '[checks]\nentries = ["main"]\nstack = "10K"',
+        f"[checks]\n{checks}",
         "unsigned odd(unsigned), _ZN3dsp6Filter3runEj(unsigned);\n"
         "#define show(value) show(_ZN3dsp6Filter3runEj(odd(value)))\n",
         workload=TRAINED + HELD_OUT.replace("unseen", "<i>unseen</i>"),
@@ -109,7 +109,7 @@ _VARIANTS = {
     "slower": lambda firmware: prepare(firmware, defines="#define TURNS 20\n"),
     "evicted": lambda firmware: prepare(firmware, 'exclude = ["mix"]'),
     "tight": lambda firmware: prepare(firmware, fast=f"{FAST}budget = 48\n"),
-    "hostile": _hostile,
+    "hostile": prepare_hostile,
 }
 
 

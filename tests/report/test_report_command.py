@@ -136,6 +136,43 @@ def test_one_run_writes_every_format_and_names_stay_text(firmware):
     assert "Gates failed" in Path("out/r.html").read_text("utf-8")
 
 
+def test_junit_and_markdown_name_the_breach_and_the_function_behind_it(firmware):
+    result(firmware, "good"), result(firmware, "slower")
+
+    def shown(form, *names, status):
+        return report(firmware, *names, f"--format={form}", status=status)
+
+    failed = ElementTree.fromstring(shown("junit", "good.json", "slower.json", status=1))
+    failures = {c.get("name"): c.findtext("failure") for c in failed.iterfind(".//failure/..")}
+    assert failures.keys() == {"modelled cycles of typical", "modelled cycles of unseen"}
+    assert all(re.search(r"mix .* runs more", text) for text in failures.values())
+    passed = ElementTree.fromstring(shown("junit", "slower.json", "good.json", status=0))
+    assert (passed.get("failures"), passed.find(".//failure")) == ("0", None)
+    assert passed.get("tests") == failed.get("tests")
+    text = shown("markdown", "good.json", "slower.json", status=1)
+    assert re.search(r"(?m)^\|.*cycles of typical.*FAIL", text)
+    assert re.search(r"(?m)^\|.*mix.*runs more", text)
+    assert "FAIL" not in shown("markdown", "slower.json", "good.json", status=0)
+
+
+@pytest.mark.parametrize(
+    ("unseen", "words"),
+    [
+        (500, "The gain carries over: held-out workloads take 50.0% fewer"),
+        (875, "25% of the gain carries over"),
+        (1000, "The gain does not carry over"),
+        (1100, "does not carry over: .* 10.0% more .* Slower than before: unseen"),
+    ],
+)
+def test_it_says_how_much_of_the_gain_carries_over(firmware, unseen, words):
+    edited = result(firmware, "good")
+    for workload, cycles in zip(edited["workloads"], (500, unseen), strict=True):
+        workload["baseline"]["cycles"], workload["optimized"]["cycles"] = 1000, cycles
+    firmware.write("edited.json", json.dumps(edited))
+
+    assert re.search(words, " ".join(report(firmware, "edited.json").split()))
+
+
 @settings(max_examples=200)
 @given(st.text("a_*`|\\<>[]()!&#@~:$", min_size=1, max_size=12))
 def test_markdown_shows_any_name_as_it_is(name):
@@ -164,6 +201,8 @@ def test_a_link_that_fails_its_checks_fails_the_report(firmware):
     firmware.refused(1)
 
     assert "[stack]" in report(firmware, "fw.elf", status=1)
+    junit = ElementTree.fromstring(report(firmware, "fw.elf", "--format=junit", status=1))
+    assert ["[stack]" in failure.get("message") for failure in junit.iter("failure")] == [True]
     page = Path("fw.elf.pgo/report.html").read_text("utf-8")
     assert "not published" in page and firmware.report["findings"][0]["message"] in page
 
@@ -207,6 +246,14 @@ def test_the_first_versions_of_a_result_and_a_history_still_open(firmware):
     assert re.search(r"mix .* runs more", text) and "first night" in text
 
 
+@pytest.mark.parametrize("form", ["text", "json", "junit", "markdown", "html"])
+def test_the_first_version_of_a_result_is_shown_in_each_format(firmware, form):
+    sample = Path(__file__).parent / "samples/report-1.json"
+    cycles = json.loads(sample.read_bytes())["workloads"][0]["optimized"]["cycles"]
+
+    assert str(cycles) in report(firmware, str(sample), f"--format={form}").replace(",", "")
+
+
 def record(firmware, name, label, status=0):
     words = f"{name}.json", "--history", "h.jsonl", "--append", "--label", label
     return report(firmware, *words, status=status)
@@ -235,6 +282,14 @@ def test_a_damaged_history_is_named_and_left_alone(firmware):
 
     assert "h.jsonl:2:" in record(firmware, "good", "tuesday", status=2)
     assert Path("h.jsonl").read_bytes() == damaged
+
+
+def test_a_history_from_a_later_release_is_refused_by_name_and_left_alone(firmware):
+    result(firmware, "good")
+    firmware.write("h.jsonl", later := b'{"version": 99, "nights": []}\n')
+
+    assert re.search("h.jsonl:1: .*99.*Upgrade", record(firmware, "good", "monday", status=2))
+    assert Path("h.jsonl").read_bytes() == later
 
 
 def test_builds_that_append_at_once_lose_nothing(firmware):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from report.results import HOSTILE, HOSTILE_FOLDER, function, prepare, result
+from report.results import HOSTILE, HOSTILE_FOLDER, function, prepare, prepare_hostile, result
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
@@ -62,6 +62,31 @@ def test_symbols_paths_and_names_that_hold_html_stay_text(firmware, browser, sho
     assert texts(browser, ".why > code") == [f"{HOSTILE} ({HOSTILE_FOLDER}/odd.s)"]
     assert "<i>unseen</i>" in texts(browser, "#workloads b")
     assert texts(browser, "img, u") == [] and browser.title == "fw.elf: code layout"
+
+
+def test_findings_are_shown_with_their_html_as_text(firmware, browser, show):
+    prepare_hostile(firmware, 'entries = ["odd"]\nstack = 4')
+    firmware.edit_source("adds r0, 1", "sub sp, 64; add sp, 64", f"{HOSTILE_FOLDER}/odd.s")
+    firmware.refused(1)
+
+    show("fw.elf")
+
+    (finding,) = firmware.report["findings"]
+    assert finding["message"] in texts(browser, ".finding.error[open] summary")[0]
+    assert HOSTILE in texts(browser, ".finding td code")
+    assert any(f"{HOSTILE_FOLDER}/odd.s" in text for text in texts(browser, ".finding td small"))
+    assert texts(browser, "img") == [] and "1 error: not published" in texts(browser, ".pills li")
+
+
+def test_misses_are_listed_by_function_and_nothing_is_fetched(firmware, browser, show):
+    mix = function(result(firmware, "good"), "mix")
+
+    show("good.json")
+
+    rows = dict(zip(texts(browser, ".ranking code"), texts(browser, ".ranking small"), strict=True))
+    assert rows["mix"] == "{baseline[misses]:,} → {optimized[misses]:,}".format(**mix)
+    assert texts(browser, "[src], [href]:not([href^='#'])") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
 def test_the_table_sorts_and_filters(firmware, browser, show):
@@ -145,15 +170,26 @@ def test_it_fits_a_phone_in_light_and_dark(firmware, browser, show, scheme, is_d
     assert (int(colour[4:].partition(",")[0]) < 128) == is_dark
 
 
+def in_flash(entry, number):
+    return entry["optimized"] | {"memory": "FLASH", "address": 0x08000000 + 24 * number}
+
+
 def test_twenty_thousand_functions_put_few_rows_in_the_document(firmware, browser, show):
     report = result(firmware, "good")
     mix = function(report, "mix")
-    report["functions"] = [mix | {"name": f"f{number}_"} for number in range(20_000)]
+    report["functions"] = [
+        mix | {"name": f"f{n}_", "size": 2 + n * 7919 % 20_000, "optimized": in_flash(mix, n)}
+        for n in range(20_000)
+    ]
     firmware.write("large.json", json.dumps(report))
 
     show("large.json")
 
     assert len(names(browser)) == 25
+    assert len(texts(browser, "body *")) < 2000
+    assert any("20,000 functions" in title for title in texts(browser, "#map h3"))
+    click(browser, "#table th button", 2)
+    assert texts(browser, "#table td:nth-child(3)")[:2] == ["20,001", "20,000"]
     click(browser, "#more")
     assert len(names(browser)) == 225
     browser.find_element(By.ID, "filter").send_keys("f19999_")
