@@ -26,7 +26,7 @@ def random_instructions(disassembler, is_wide, sp_fields):
                 yield code, mnemonic, operands
 
 
-def test_thumb(shop):
+def test_thumb_jumps_and_stack_moves_agree_with_capstone(shop):
     shop.build("void kernel(void) {}", compiler=M7)
     decoder = decoder_for(read_elf(Path("fw.elf")))
     disassembler = capstone.Cs(
@@ -69,7 +69,7 @@ def test_thumb(shop):
     assert checked > 5000
 
 
-def test_riscv(shop):
+def test_riscv_jumps_and_stack_moves_agree_with_capstone(shop):
     shop.build("void kernel(void) {}", compiler=RV32)
     decoder = decoder_for(read_elf(Path("fw.elf")))
     disassembler = capstone.Cs(

@@ -131,7 +131,7 @@ def test_another_cpu_is_not_supported(sparse):
 
 
 @pytest.mark.parametrize("cpu", ["cortex-m3", "cortex-m33"])
-def test_other_thumb_2_cpus_are(sparse, cpu):
+def test_other_thumb_2_cpus_are_split(sparse, cpu):
     sparse.cpu = [f"-mcpu={cpu}", "-mthumb"]
     sparse.configure(SPLIT, TARGET.replace("cortex-m7", cpu), SMALL, CACHED)
     sparse.link()
@@ -164,7 +164,7 @@ def test_a_stale_plan_copies_nothing(sparse):
 
 
 @pytest.mark.parametrize("blocks", ["[ 3,]", "[ 0, 0,]"])
-def test_a_plan_with_blocks_that_are_none_copies_nothing(sparse, blocks):
+def test_a_plan_with_invalid_blocks_copies_nothing(sparse, blocks):
     keep_plan(sparse)
     text = Path("kept.toml").read_text()
     sparse.write("kept.toml", re.sub(r"blocks = \[.*\]", f"blocks = {blocks}", text, count=1))
