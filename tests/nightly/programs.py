@@ -13,14 +13,6 @@ STAGES = 24
 
 # Mixes the files that its arguments name, and then those whose names are on its stdin.
 READER = r"""
-static int host(int operation, const void *block)
-{
-    register int r0 __asm("r0") = operation;
-    register const void *r1 __asm("r1") = block;
-    __asm volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
-    return r0;
-}
-
 APART unsigned mix(unsigned value)
 {
     for (int i = 0; i < 16; i++)
@@ -32,10 +24,10 @@ APART unsigned digest(char *name, int length)
 {
     unsigned char data[64];
     unsigned sum = 0, opening[] = {(unsigned)name, 0, length};
-    unsigned reading[] = {host(1, opening), (unsigned)data, sizeof data};
+    unsigned reading[] = {semihost(1, opening), (unsigned)data, sizeof data};
     if (reading[0] == -1u)
         leave(3);
-    for (int i = 0, count = sizeof data - host(6, reading); i < count; i++)
+    for (int i = 0, count = sizeof data - semihost(6, reading); i < count; i++)
         for (int turn = 0; turn < data[i]; turn++)
             sum = mix(sum + data[i]);
     return sum;
@@ -54,8 +46,8 @@ int main(void)
 {
     static char line[200], typed[200];
     unsigned asking[] = {(unsigned)line, sizeof line}, reading[] = {0, (unsigned)typed, 199};
-    host(0x15, asking);
-    host(6, reading);
+    semihost(0x15, asking);
+    semihost(6, reading);
     each(line);
     each(typed);
     return 0;

@@ -46,9 +46,7 @@ APART unsigned never(unsigned value)
 static char mode(void)
 {
     unsigned block[] = {(unsigned)line, sizeof line};
-    register unsigned call __asm__("r0") = 0x15;
-    register unsigned *argument __asm__("r1") = block;
-    __asm__ volatile("bkpt 0xab" : "+r"(call) : "r"(argument) : "memory");
+    semihost(0x15, block);
     return line[block[1] - 1];
 }
 

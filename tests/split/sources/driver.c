@@ -8,9 +8,7 @@ static APART int wants_many(void)
 {
     char line[200] = {0};
     struct { char *text; int size; } block = {line, sizeof line};
-    register int r0 __asm__("r0") = 0x15;
-    register void *r1 __asm__("r1") = &block;
-    __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+    semihost(0x15, &block);
     return line[block.size - 1] == 'y';
 }
 

@@ -17,13 +17,6 @@ extern __attribute__((weak)) Function early_init, tick_handler;
 
 int main(void);
 
-static inline __attribute__((always_inline)) void semihost(int operation, const void *block)
-{
-    register int r0 __asm__("r0") = operation;
-    register const void *r1 __asm__("r1") = block;
-    __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
-}
-
 APART void show(unsigned value)
 {
     char text[10];
