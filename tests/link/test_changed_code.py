@@ -6,10 +6,13 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from link.forms import use_form
 from nightly.programs import pipeline_source
-from support.tables import FAST, WORKLOAD, cached_memory, fast_memory
+from support.tables import FAST, SLOW, WORKLOAD, cached_memory
 
 BUDGET = 1000
+# Under a script without MEMORY, the linker does not know the budget.
+HOMES = [("plain", "ITCM"), ("plain", "RAM"), ("regionless", "ITCM")]
 # Optimisation leaves nothing of the helpers.
 HELPERS = """
 static unsigned fold(unsigned v) { return v ^ v >> 9; }
@@ -126,12 +129,14 @@ def test_another_compiler_outgrows_a_full_memory(firmware, linker):
     assert firmware.functions_in() and firmware.sections()[".pgo.ITCM"].stop <= end
 
 
-def link_a_stale_plan(firmware, memory, layout):
+def link_a_stale_plan(firmware, form, memory, layout):
     """One fast and one ordered function are renamed, and more grow. Returns those, and the text."""
+    table, slow = use_form(firmware, form)
+    table = f"{table.replace('ITCM', memory)}\nbudget = {BUDGET}"
 
     def link(layout):
-        fast = f"{fast_memory(memory)}budget = {BUDGET}"
-        firmware.configure(f'{layout}\nexclude = ["main"]', fast=fast, slow=cached_memory(512))
+        cached = slow.replace(SLOW, cached_memory(512))
+        firmware.configure(f'{layout}\nexclude = ["main"]', fast=table, slow=cached)
         return firmware.link()
 
     firmware.source("main.c", pipeline_source())
@@ -145,10 +150,9 @@ def link_a_stale_plan(firmware, memory, layout):
     return renamed, grown, link(layout)
 
 
-# In RAM, which code shares with data, the linker does not know the budget.
-@pytest.mark.parametrize("memory", ["ITCM", "RAM"])
-def test_a_stale_plan_is_reported_entry_by_entry_and_stays_in_its_budget(firmware, memory):
-    renamed, grown, text = link_a_stale_plan(firmware, memory, 'plan = "kept.toml"')
+@pytest.mark.parametrize(("form", "memory"), HOMES)
+def test_a_stale_plan_is_reported_entry_by_entry_and_stays_in_its_budget(firmware, form, memory):
+    renamed, grown, text = link_a_stale_plan(firmware, form, memory, 'plan = "kept.toml"')
 
     entries, now = planned() | planned("ordered"), sizes(firmware)
     assert gone(text) == renamed
@@ -160,9 +164,9 @@ def test_a_stale_plan_is_reported_entry_by_entry_and_stays_in_its_budget(firmwar
     assert 0 < len(code) <= BUDGET
 
 
-@pytest.mark.parametrize("memory", ["ITCM", "RAM"])
-def test_a_stale_plan_to_start_from_stays_in_its_budget(firmware, memory):
-    *_, text = link_a_stale_plan(firmware, memory, 'start-from = "kept.toml"\nmin-gain = 100')
+@pytest.mark.parametrize(("form", "memory"), HOMES)
+def test_a_stale_plan_to_start_from_stays_in_its_budget(firmware, form, memory):
+    *_, text = link_a_stale_plan(firmware, form, memory, 'start-from = "kept.toml"\nmin-gain = 100')
 
     assert "to fit the code" in text
     assert 0 < len(firmware.sections()[f".pgo.{memory}"]) <= BUDGET
