@@ -31,8 +31,11 @@ function(add_pgo_abi_check name)
     list(APPEND files "${side}")
   endforeach()
 
-  if(NOT DEFINED arg_CONFIG AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/pgo.toml")
-    set(arg_CONFIG pgo.toml)
+  if(NOT DEFINED arg_CONFIG)
+    file(GLOB watched CONFIGURE_DEPENDS pgo.toml) # Configures again when it comes or goes.
+    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/pgo.toml")
+      set(arg_CONFIG pgo.toml)
+    endif()
   endif()
   if(DEFINED arg_CONFIG)
     cmake_path(ABSOLUTE_PATH arg_CONFIG NORMALIZE)
