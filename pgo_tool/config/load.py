@@ -17,7 +17,7 @@ DEFAULT_PATH = Path("pgo.toml")
 
 
 def load_config(path: Path) -> Config:
-    file = TomlFile(path, "Write it as docs/configuration.md shows, or pass --config.")
+    file = TomlFile(path, "Write one with pgo-tool init, or pass --config.")
     config = _read(file)
     cpu = config.target.cpu.strip().lower()
     if not cpu:

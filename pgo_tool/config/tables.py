@@ -53,6 +53,15 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_lower.values())}."
 
 
+def _mending(error: Exception, text: str) -> str:
+    """The parser's words, and the likeliest remedy."""
+    if twice := re.match(r"Cannot declare \('([\w-]+)',\) twice", str(error)):
+        return f"{error}. Move these keys up, under the first [{twice[1]}]."
+    if lookalike := _LOOKALIKE.search(re.sub("#.*", "", text)):
+        return f"{error}. Type a plain character in place of its {unicodedata.name(lookalike[0])}."
+    return f"{error}. Correct it." + " Write paths with '/'." * ("\\" in text)
+
+
 class TomlFile:
     def __init__(self, path: Path, remedy: str) -> None:
         self.path = path
@@ -60,10 +69,7 @@ class TomlFile:
         try:
             self.data: dict[str, Any] = tomllib.loads(self._text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            hint = " Write paths with '/'." if "\\" in self._text else ""
-            if lookalike := _LOOKALIKE.search(re.sub("#.*", "", self._text)):
-                hint = f" Type a plain character in place of its {unicodedata.name(lookalike[0])}."
-            raise UsageError(f"{path}: not valid TOML: {error}. Correct it.{hint}") from None
+            raise UsageError(f"{path}: not valid TOML: {_mending(error, self._text)}") from None
 
     def convert(self, kind: type[Tables], **given: object) -> Tables:
         """`given` fills the fields that are not the file's to set."""
@@ -77,6 +83,7 @@ class TomlFile:
             problem = problem.replace("Object missing required field", "add the key")
             if re.match(r"Expected `(int|float|bool).*got `str`", problem):
                 problem += ". Leave out the quotes"
+            problem = problem.replace("Expected `str` of length >= 1", "it is empty. Fill it in")
             problem = problem.replace("`object`", "a table").replace(" | null", "")
             raise self.error(place, f"{problem[0].lower()}{problem[1:]}.") from None
 

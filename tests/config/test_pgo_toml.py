@@ -84,6 +84,8 @@ def test_other_spellings_mean_the_same(tmp_path, old, new):
         ('"lists/hot.asm"', '"lists\\hot.asm"', r"not valid TOML.*Write paths with '/'"),
         ("= 40", '= "40"', r":11: .*Leave out the quotes"),
         ("= 40", "=\u00a040", r"line 11.*NO-BREAK SPACE"),
+        ('"FLASH"', '""', r":10: memory.name: it is empty"),
+        ("[layout]", "[layout]\n[layout]", r"line 18.*under the first \[layout\]"),
         ("[layout]", "[layout]\neffort = 9", r":18: layout.effort: expected"),
     ],
 )
