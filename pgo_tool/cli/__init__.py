@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -21,7 +22,7 @@ VERBS = {
     "abi": "find the structs that a host and a device lay out differently",
     "paths": "print the folder of the SCons or CMake plugin",
 }
-_INTERRUPTED = 130
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
 def main(words: Sequence[str]) -> int:
@@ -46,10 +47,14 @@ def main(words: Sequence[str]) -> int:
 
 def exit_status(program: str, command: Callable[[], int | None]) -> int:
     try:
-        return command() or 0
+        status = command() or 0
+        sys.stdout.flush()
+        return status
     except PgoError as error:
         print(f"{program}: error: {error}", file=sys.stderr)
         return error.status
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        return _PIPE_CLOSED
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         remedy = "Check the path, its permissions and the free space."
@@ -68,13 +73,10 @@ def exit_status(program: str, command: Callable[[], int | None]) -> int:
         return BUG_STATUS
 
 
-def leave(status: int) -> NoReturn:
-    """Skips the interpreter's clean-up, which is slow once Numba is loaded."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)
-
-
-def run() -> NoReturn:
+def run(program: Callable[[Sequence[str]], int] = main) -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    leave(main(sys.argv[1:]))
+    status = program(sys.argv[1:])
+    with suppress(OSError):  # `exit_status` has dealt with it.
+        sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # The interpreter's clean-up is slow once Numba is loaded.

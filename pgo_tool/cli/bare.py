@@ -9,6 +9,9 @@ from pathlib import Path
 from pgo_tool.config.simulation import ProfileFormat, WorkloadTable
 from pgo_tool.errors import UsageError
 
+MOST_SIZES = 1024
+"""In one sweep."""
+
 
 def add_profiles(parser: ArgumentParser, *flags: str) -> None:
     parser.add_argument(
@@ -43,12 +46,6 @@ def named_profiles(
         WorkloadTable(file.stem, weight=weight, profile=file, format=kind)
         for file, weight in zip(files, weights or [1.0] * len(files), strict=True)
     ]
-
-
-def check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    for path in inputs:
-        if output and path and output.exists() and path.exists() and output.samefile(path):
-            raise UsageError(f"{output}: this is one of the inputs. Name another output file.")
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -1,14 +1,15 @@
 """pgo-tool layout"""
 
 import json
-import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pgo_tool.cli.bare import add_profiles, check_output, named_profiles, print_notes
-from pgo_tool.cli.options import add_config
+from pgo_tool.cli.bare import MOST_SIZES, add_profiles, named_profiles, print_notes
+from pgo_tool.cli.options import add_config, check_output
+from pgo_tool.config.tables import parse_size
+from pgo_tool.words import counted
 
 FORMATS = (
     "plan",
@@ -34,7 +35,6 @@ _BY_SUFFIX = {
     ".json": "json",
 }
 _NEED_NO_SIZE = None, "priority", "lld", "json"
-_MOST_SIZES = 1024
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -111,17 +111,17 @@ def run(arguments: Namespace) -> None:
     for name, keys in plan.fast.items():
         used = sum(job.image.units[job.image.index[key]].size for key in keys)
         room = job.machine.fast[name].size
-        lines.append(f"  {name}: {used:,} of {room:,} bytes used, {len(keys)} functions")
+        lines.append(f"  {name}: {used:,} of {room:,} bytes used, {counted(len(keys), 'function')}")
     lines += ["  not verified by execution"] * bool(kind)
     print(*lines, sep="\n", file=sys.stderr if kind and not output else sys.stdout)
     print_notes(notes)
 
 
 def _size(text: str) -> int:
-    match = re.fullmatch(r"(0x[0-9a-f]{1,8}|\d{1,9})(?:([km])i?)?b?", text.strip().lower())
-    if not match:
-        raise ArgumentTypeError(f"'{text}' is not a size. Write a number of bytes, 16K or 2M")
-    size = int(match[1], 16 if "x" in match[1] else 10) << {"k": 10, "m": 20}.get(match[2], 0)
+    try:
+        size = parse_size(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
     if size > 1 << 30:
         raise ArgumentTypeError(f"'{text}' is over 1024M")
     return size
@@ -136,8 +136,8 @@ def _sizes(text: str) -> range:
     numbers = [_size(part) for part in text.split(":")]
     if len(numbers) == 3 and all(numbers):
         sizes = range(numbers[0], numbers[1] + 1, numbers[2])
-        if 0 < len(sizes) <= _MOST_SIZES:
+        if 0 < len(sizes) <= MOST_SIZES:
             return sizes
     raise ArgumentTypeError(
-        f"write MIN:MAX:STEP, such as 4K:80K:4K, for {_MOST_SIZES} sizes at most"
+        f"write MIN:MAX:STEP, such as 4K:80K:4K, for {MOST_SIZES} sizes at most"
     )

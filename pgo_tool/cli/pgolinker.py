@@ -1,15 +1,14 @@
 """PGOLinker: the command line and the output of Analog Devices' tool of that name."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
-from pgo_tool import __version__
-from pgo_tool.cli import exit_status, leave
-from pgo_tool.cli.bare import check_output, named_profiles, print_notes
+from pgo_tool import __version__, cli
+from pgo_tool.cli.bare import MOST_SIZES, named_profiles, print_notes
+from pgo_tool.cli.options import check_output
 from pgo_tool.errors import UsageError
 
 _USAGE = """\
@@ -26,7 +25,6 @@ Profiles the program, and writes a priority for each of its functions.
   -help             this text
 """
 _MOST_KB = 65536
-_MOST_SIZES = 1024
 
 
 @dataclass
@@ -42,12 +40,11 @@ def main(words: Sequence[str]) -> int:
     if any(word.lower() in ("-help", "--help", "-h", "-?", "/?") for word in words):
         print(_USAGE, end="")
         return 0
-    return exit_status("PGOLinker", lambda: _prioritise(_parse(words)))
+    return cli.exit_status("PGOLinker", lambda: _prioritise(_parse(words)))
 
 
 def run() -> NoReturn:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    leave(main(sys.argv[1:]))
+    cli.run(main)
 
 
 def _parse(words: Sequence[str]) -> _Options:
@@ -70,8 +67,8 @@ def _parse(words: Sequence[str]) -> _Options:
     least, most, step = options.sizes.values()
     if least > most:
         raise UsageError(f"-L1Min {least} is above -L1Max {most}. Raise -L1Max.")
-    if (most - least) // step >= _MOST_SIZES:
-        raise UsageError(f"a sweep may have {_MOST_SIZES} sizes at most. Raise -L1Step.")
+    if (most - least) // step >= MOST_SIZES:
+        raise UsageError(f"a sweep may have {MOST_SIZES} sizes at most. Raise -L1Step.")
     return options
 
 

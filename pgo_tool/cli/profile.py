@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
-from pgo_tool.cli.bare import add_profiles, check_output, named_profiles, print_notes
-from pgo_tool.cli.options import add_config
+from pgo_tool.cli.bare import add_profiles, named_profiles, print_notes
+from pgo_tool.cli.options import add_config, check_output
 from pgo_tool.config.simulation import ProfileFormat
 
 

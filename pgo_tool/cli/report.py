@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgo_tool.cli.options import check_output
 from pgo_tool.collector import collector_paused
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.report.limits import Limit, parse_limit
@@ -68,7 +69,8 @@ def run(arguments: Namespace) -> int:
 
     _check(arguments)
     paths = [locate(path) for path in arguments.results or [Path()]]
-    _check_outputs(arguments, paths)
+    for path in arguments.output:
+        check_output(path, [*paths, *arguments.results, arguments.history])
     *earlier, new = map(read_result, paths)
     old = earlier[0] if earlier else None
     if arguments.why is not None:
@@ -123,13 +125,6 @@ def _check(arguments: Namespace) -> None:
     is_document = arguments.output or arguments.format not in (None, "text", "json")
     if arguments.why is not None and (gates or arguments.history or is_document):
         raise UsageError("--why prints text or JSON. Ask for limits, history or files apart.")
-
-
-def _check_outputs(arguments: Namespace, results: list[Path]) -> None:
-    inputs = {path.resolve() for path in (*results, *arguments.results, arguments.history) if path}
-    for path in arguments.output:
-        if path.resolve() in inputs:
-            raise UsageError(f"{path}: the report is made from this file. Write it to another.")
 
 
 def _now() -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pgo_tool.report.history import Entry
 from pgo_tool.report.overview import gain
 from pgo_tool.report.result import MemoryResult, Result
+from pgo_tool.report.sweep import short_size, until_flat
 from pgo_tool.words import counted
 
 _MOST_LINES = 5
@@ -37,7 +38,7 @@ class Chart(NamedTuple):
 
 
 def sweep_chart(result: Result) -> Chart | None:
-    rows = result.sweep
+    rows = until_flat(result.sweep)
     if len(rows) < 2:
         return None
     lines = []
@@ -78,7 +79,7 @@ def set_chart(memory: MemoryResult) -> Chart | None:
     caption += f" Each column sums {group} sets." * (group > 1)
     ticks = [(first, str(first)) for first in range(0, len(old), max(len(old) // 4, 1))]
     title = f"Misses by cache set, {memory.name}"
-    return _scaled(title, caption, lines, ticks, short_count)._replace(is_filled=True)
+    return _scaled(title, caption, lines, ticks, _short_count)._replace(is_filled=True)
 
 
 def history_charts(entries: Sequence[Entry]) -> Iterator[Chart]:
@@ -99,11 +100,7 @@ def history_charts(entries: Sequence[Entry]) -> Iterator[Chart]:
     yield from _over_time("Bytes of flash", entries, {"flash": [entry.flash for entry in entries]})
 
 
-def short_size(size: float) -> str:
-    return f"{size / 1024:g}K" if size >= 1024 else f"{size:g}"
-
-
-def short_count(count: float) -> str:
+def _short_count(count: float) -> str:
     for unit, name in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if count >= unit:
             return f"{count / unit:.3g}{name}"

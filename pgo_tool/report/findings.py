@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from pgo_tool.findings import Checked, Finding, Frame, Side, StackUse
-from pgo_tool.report.summary import table
-from pgo_tool.words import printable
+from pgo_tool.report.columns import table
+from pgo_tool.words import counted, printable
 
 VERSION = 1
 _LISTED_DETAILS = 12
@@ -21,8 +21,7 @@ def findings_text(checked: Checked) -> str:
     for finding in checked.findings:
         lines += [*_finding(finding, checked.file), ""]
     errors = sum(finding.severity == "error" for finding in checked.findings)
-    counts = [(errors, "error"), (len(checked.findings) - errors, "warning")]
-    totals = [f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts]
+    totals = [counted(errors, "error"), counted(len(checked.findings) - errors, "warning")]
     totals += [f"{len(checked.waived)} waived"] * bool(checked.waived)
     lines.append(f"{checked.file}: {', '.join(totals)}")
     lines += map(_stack, checked.stacks)

@@ -1,6 +1,5 @@
 """The history file: one line of JSON for each result that was recorded."""
 
-import codecs
 from pathlib import Path
 
 import msgspec
@@ -9,7 +8,7 @@ from msgspec import Struct
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Cost
 from pgo_tool.report.result import Result
-from pgo_tool.report.versioned import decode_versioned, read_limited
+from pgo_tool.report.versioned import decode_versioned, read_stored
 
 VERSION = 1
 
@@ -38,7 +37,7 @@ def entry_for(result: Result, label: str, passed: bool) -> Entry:
 def read_history(path: Path) -> list[Entry]:
     if not path.exists():
         raise UsageError(f"{path}: there is no such history. Start it with --append.")
-    lines = read_limited(path).removeprefix(codecs.BOM_UTF8).splitlines()
+    lines = read_stored(path).splitlines()
     remedy = "Mend or delete that line."
     return [
         decode_versioned(line, Entry, VERSION, f"{path}:{number}", "an entry of a history", remedy)

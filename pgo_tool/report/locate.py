@@ -1,13 +1,12 @@
 """Finds and reads the report.json that a path stands for."""
 
-import codecs
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from pgo_tool.errors import UsageError
 from pgo_tool.report.result import VERSION, Result
-from pgo_tool.report.versioned import decode_versioned, read_limited
+from pgo_tool.report.versioned import decode_versioned, read_stored
 from pgo_tool.words import listed
 
 _NAME = "report.json"
@@ -15,7 +14,7 @@ _REMEDY = "Name a report.json, an image that `pgo-tool link` made, or a folder t
 
 
 def read_result(path: Path) -> Result:
-    data = read_limited(path).removeprefix(codecs.BOM_UTF8)
+    data = read_stored(path)
     return decode_versioned(data, Result, VERSION, str(path), "a result of a link", _REMEDY)
 
 

@@ -87,4 +87,9 @@ def _data(result: Result) -> dict[str, object]:
         )
         for function in result.functions
     ]
-    return {"functions": functions, "texts": list(texts), "fast": result.fast}
+    return {
+        "functions": functions,
+        "texts": list(texts),
+        "fast": result.fast,
+        "isSimulated": bool(result.workloads),
+    }

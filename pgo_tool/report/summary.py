@@ -1,9 +1,9 @@
 """The few lines that a link prints."""
 
-from collections.abc import Sequence
-
+from pgo_tool.report.columns import table
 from pgo_tool.report.overview import carry_over
 from pgo_tool.report.result import Result
+from pgo_tool.words import counted, growth
 
 _LISTED_WORKLOADS = 12
 
@@ -14,7 +14,7 @@ def summary(result: Result) -> str:
     for workload in result.workloads[:_LISTED_WORKLOADS]:
         old, new = workload.baseline, workload.optimized
         name = workload.name + " (held out)" * workload.held_out
-        rows.append((name, change(old.cycles, new.cycles), change(old.misses, new.misses)))
+        rows.append((name, _change(old.cycles, new.cycles), _change(old.misses, new.misses)))
     if result.workloads:
         lines += table(rows)
     if hidden := len(result.workloads[_LISTED_WORKLOADS:]):
@@ -22,7 +22,7 @@ def summary(result: Result) -> str:
     for memory in result.fast:
         lines.append(
             f"  {memory.name}: {memory.used:,} of {memory.room:,} bytes used, "
-            f"{memory.functions} functions"
+            f"{counted(memory.functions, 'function')}"
         )
     added = result.flash.optimized - result.flash.baseline
     lines.append(f"  flash: {added:+,} bytes ({added / max(result.flash.baseline, 1):+.1%})")
@@ -36,10 +36,5 @@ def summary(result: Result) -> str:
     return "\n".join([*lines, ""])
 
 
-def change(old: int, new: int) -> str:
-    return f"{old:,} -> {new:,}" + (f" ({new / old - 1:+.1%})" if old else "")
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _change(old: int, new: int) -> str:
+    return f"{old:,} -> {new:,}" + (f" ({growth(old, new)})" if old else "")

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from pgo_tool.model import Split, SweepRow
-from pgo_tool.report.summary import table
+from pgo_tool.report.columns import table
 
 
 def sweep_table(rows: Sequence[SweepRow]) -> list[str]:
     """The first row is for no fast memory."""
     cells = [("size", "execution", "functions", "modelled cycles")]
-    for row in rows:
+    for row in until_flat(rows):
         cycles = "needs a trace" if row.cycles is None else f"{row.cycles:,}"
         if row.size and row.cycles and rows[0].cycles:
             cycles += f" ({row.cycles / rows[0].cycles - 1:+.1%})"
-        cells.append((_size(row.size), f"{row.share:.2%}", str(row.functions), cycles))
+        cells.append((short_size(row.size), f"{row.share:.2%}", str(row.functions), cycles))
     return table(cells)
 
 
@@ -33,11 +33,16 @@ def linker_lines(samples: int, rows: Sequence[SweepRow]) -> list[str]:
     return lines
 
 
-def _split(split: Split) -> str:
-    return f"{_size(split.sram)} of SRAM and {_size(split.cache) if split.cache else 'no'}" + (
-        " of cache" if split.cache else " cache"
-    )
+def until_flat(rows: Sequence[SweepRow]) -> Sequence[SweepRow]:
+    """Leaves out the sizes past the one at which all the code that can move has moved."""
+    figures = [(row.share, row.functions, row.cycles) for row in rows]
+    return rows[: max(figures.index(figures[-1]) + 1, 2)] if rows else rows
 
 
-def _size(size: int) -> str:
+def short_size(size: int) -> str:
     return f"{size:,}" if size % 1024 or not size else f"{size >> 10}K"
+
+
+def _split(split: Split) -> str:
+    cache = f"{short_size(split.cache)} of cache" if split.cache else "no cache"
+    return f"{short_size(split.sram)} of SRAM and {cache}"

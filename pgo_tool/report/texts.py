@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from pgo_tool.report.columns import table
 from pgo_tool.report.outline import Section
 from pgo_tool.words import printable
 
@@ -15,10 +16,7 @@ def plain_text(title: str, sections: Sequence[Section]) -> str:
     lines = [title]
     for section in sections:
         lines += ["", section.heading]
-        rows = [[_cell(cell) for cell in row] for row in section.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        forms = [f"{side}{width}" for side, width in zip(section.align, widths, strict=False)]
-        lines += [f"  {'   '.join(map(format, row, forms))}".rstrip() for row in rows]
+        lines += table([[_cell(cell) for cell in row] for row in section.rows], section.align)
         lines += [f"  {line}" for sentence in section.sentences for line in sentence.splitlines()]
     return "".join(f"{printable(line)}\n" for line in lines)
 

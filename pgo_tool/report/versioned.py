@@ -1,13 +1,15 @@
 """Reads the JSON that an earlier run has stored."""
 
+import codecs
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from pgo_tool.errors import UsageError
+from pgo_tool.limits import read_at_most
 
-MAX_BYTES = 256 << 20
+_MAX_BYTES = 256 << 20
 Stored = TypeVar("Stored")
 
 
@@ -15,10 +17,9 @@ class _Header(msgspec.Struct):
     version: int
 
 
-def read_limited(path: Path) -> bytes:
-    if path.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{path}: it is past the limit of {MAX_BYTES >> 20} MiB. Check the path.")
-    return path.read_bytes()
+def read_stored(path: Path) -> bytes:
+    data = read_at_most(path, _MAX_BYTES, "a result or a history", "Check the path.")
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def decode_versioned(

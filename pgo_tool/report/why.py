@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 from pgo_tool.binary.names import readable, spellings
 from pgo_tool.errors import UsageError
+from pgo_tool.report.columns import table
 from pgo_tool.report.result import CopyPlace, FunctionResult, Placed, Result
-from pgo_tool.report.summary import table
 from pgo_tool.words import counted, growth, listed, printable, share
 
 _LISTED = 20
@@ -29,6 +29,8 @@ def explain(function: FunctionResult, instructions: int) -> Iterator[tuple[str, 
         yield "Executes", f"{executed} in all workloads, {share(new.instructions, instructions)}"
         yield "Misses", _change(old.misses, new.misses)
         yield "Modelled cycles", _change(old.cycles, new.cycles)
+    elif function.trained and not instructions:
+        yield "Executes", f"{counted(function.trained, 'instruction')} in the imported profile"
     if function.callers:
         callers = (
             f"{readable(c.name)} in {c.memory} ({counted(c.calls, 'call')})"

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -232,7 +234,7 @@ def test_a_result_saved_on_windows_reads_the_same_and_is_not_overwritten(firmwar
     firmware.write("saved.json", saved)
 
     assert report(firmware, "saved.json") == report(firmware, "good.json")
-    assert "made from this file" in report(firmware, "saved.json", "-o", "saved.json", status=2)
+    assert "one of the inputs" in report(firmware, "saved.json", "-o", "saved.json", status=2)
     assert Path("saved.json").read_bytes() == saved
 
 
@@ -290,6 +292,18 @@ def test_a_history_from_a_later_release_is_refused_by_name_and_left_alone(firmwa
 
     assert re.search("h.jsonl:1: .*99.*Upgrade", record(firmware, "good", "monday", status=2))
     assert Path("h.jsonl").read_bytes() == later
+
+
+def test_a_reader_that_stops_early_gets_no_message(firmware):
+    result(firmware, "good")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "pgo_tool", "report", "good.json"]
+
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_builds_that_append_at_once_lose_nothing(firmware):

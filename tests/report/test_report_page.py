@@ -215,4 +215,5 @@ def test_a_link_with_no_workload_has_a_page(firmware, browser, show):
 
     assert texts(browser, ".pills li") == ["Not verified by execution"]
     assert "mix" in names(browser)
+    assert texts(browser, "#table th") == ["Function", "Memory", "Bytes", "Instructions"]
     assert Path("page.html").read_bytes() == Path("fw.elf.pgo/report.html").read_bytes()

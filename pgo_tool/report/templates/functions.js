@@ -1,11 +1,12 @@
 // Unpacks the functions, and holds what the map and the table share.
 "use strict";
 
-const { functions, fastMemories } = (() => {
-  const { functions, texts, fast } = JSON.parse(document.getElementById("data").textContent);
+const { functions, fastMemories, isSimulated } = (() => {
+  const { functions, texts, fast, isSimulated } = JSON.parse(document.getElementById("data").textContent);
   const side = ([memory, address, instructions, misses, cycles]) =>
     ({ memory: texts[memory], address, instructions, misses, cycles });
   return {
+    isSimulated,
     fastMemories: new Map(fast.map((memory) => [memory.name, memory])),
     functions: functions.map(([name, symbol, source, size, before, after, copies, lines]) => ({
       name: texts[name],

@@ -18,7 +18,7 @@
     {
       title: "Function",
       key: (f) => f.name.toLowerCase(),
-      cell: (f) => [element("code", "", f.name), element("small", "", f.source)],
+      cell: (f) => [element("code", "", f.name), element("small", "", f.source.split("/").at(-1))],
     },
     {
       title: "Memory",
@@ -28,11 +28,13 @@
         : element("span", fastMemories.has(name) ? "fast" : "", name)),
     },
     { title: "Bytes", style: "n wide", key: (f) => f.size },
-    { title: "Instructions", style: "n wide", key: (f) => f.after.instructions },
+    { title: "Instructions", style: isSimulated ? "n wide" : "n", key: (f) => f.after.instructions },
+  ];
+  if (isSimulated) columns.push(
     { title: "Misses before", style: "n wide", key: (f) => f.before.misses },
     { title: "Misses after", style: "n wide", key: (f) => f.after.misses },
     { title: "Cycles saved", style: "n", key: (f) => f.before.cycles - f.after.cycles },
-  ];
+  );
   const reason = (f) => f.lines.find(([heading]) => heading === "Why")[1];
   const searched = (f) =>
     (f.searched ??= [f.name, f.symbol, f.source, ...places(f), reason(f)].join("\n").toLowerCase());
