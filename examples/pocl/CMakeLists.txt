@@ -1,4 +1,4 @@
-# cmake -B build/cmake -DPgoLayout_DIR=$(pgo-tool paths --cmake) [-DMENDED=ON]
+# cmake -B build/cmake -DPgoLayout_DIR="$(pgo-tool paths --cmake)" [-DMENDED=ON]
 
 cmake_minimum_required(VERSION 3.21)
 project(pocl C)

@@ -1,4 +1,4 @@
-# cmake -B build --toolchain ../board/toolchain.cmake -DPgoLayout_DIR=$(pgo-tool paths --cmake)
+# cmake -B build --toolchain ../board/toolchain.cmake -DPgoLayout_DIR="$(pgo-tool paths --cmake)"
 # cmake --build build
 
 cmake_minimum_required(VERSION 3.21)
