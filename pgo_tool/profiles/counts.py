@@ -44,12 +44,12 @@ class Matched:
 def profile_of(
     counts: Counts, name: str, elf: Elf, isa: InstructionSet, image: Image, machine: Machine
 ) -> Matched:
-    spans, lost = defaultdict(float, counts.spans), {}
-    for (text, _), count, found in _resolve(counts, isa, image):
+    spans, lost = defaultdict(float, counts.spans), defaultdict[str, float](float)
+    for text, count, found in _resolve(counts, isa, image):
         for span in found:
             spans[span] += count / len(found)
         if not found:
-            lost[text] = count
+            lost[text] += count
     total = sum(spans.values()) + sum(lost.values())
     units, starts, sizes, shares = _cut_at_units(image, spans)
     lost_share = 1 - shares.sum() / total if total else 0.0
@@ -91,7 +91,8 @@ def _cut_at_units(image: Image, spans: dict[Span, float]) -> tuple[Ints, Ints, I
 
 def _resolve(
     counts: Counts, isa: InstructionSet, image: Image
-) -> Iterator[tuple[tuple[str, str], float, list[Span]]]:
+) -> Iterator[tuple[str, float, list[Span]]]:
+    """Each place as it was written, its count, and the code that it stands for."""
     by_name = _functions_by_name(image, isa) if counts.places else {}
     numbers = {
         text: match
@@ -107,7 +108,7 @@ def _resolve(
             named = by_name.get(text) or by_name.get(text.removeprefix("_"), [])
             stem = PurePosixPath(source.replace("\\", "/")).stem
             found = [span for span, file in named if file == stem] or [span for span, _ in named]
-        yield (text, source), count, found
+        yield text, count, found
 
 
 def _base(numbers: list[str], image: Image) -> int:

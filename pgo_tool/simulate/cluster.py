@@ -20,7 +20,7 @@ from pgo_tool.errors import FirmwareError, PgoError, UsageError
 from pgo_tool.model import Question, Run
 from pgo_tool.release import fingerprint
 from pgo_tool.simulate.board import Board
-from pgo_tool.simulate.folder import Answer, Folder
+from pgo_tool.simulate.folder import Answer, Folder, encode_name
 
 CONNECT_SECONDS = 30
 WORKER_SECONDS = 600  # A cluster that scales may have to start a machine.
@@ -155,7 +155,7 @@ class _SentFolder(Folder):
         if question in self._sent:
             return self._sent[question]
         if question.kind == "name":
-            return os.fsencode(posixpath.normpath(question.path))
+            return encode_name(posixpath.normpath(question.path))
         raise _Unsent
 
 

@@ -94,5 +94,6 @@ class Conditions:
     def _on_print(self, length: int) -> None:
         engine, output = self._cpu.engine, self._parts.console.output
         engine.last_change = engine.time.clock
-        if self._text and self.started and self._text in output[-length - len(self._text) + 1 :]:
+        earliest = max(len(output) - length - len(self._text) + 1, 0)
+        if self._text and self.started and self._text in output[earliest:]:
             engine.time.at(0, stop)

@@ -30,7 +30,7 @@ class Folder:
     def name_of(self, written: str) -> str | None:
         """The path inside the folder, with links followed. None if it is outside."""
         name = self.ask(Question("name", written.replace("\\", "/")))
-        return None if name is None else os.fsdecode(name)
+        return None if name is None else decode_name(name)
 
     def contents(self, name: str) -> Answer:
         return self.ask(Question("contents", name))
@@ -62,7 +62,7 @@ class Folder:
         if question.kind == "name":
             if real != Path(os.path.normpath(path)):  # The link may be pointed elsewhere.
                 self.files_read[str(path)] = None
-            return os.fsencode(real.relative_to(self._path).as_posix())
+            return encode_name(real.relative_to(self._path).as_posix())
         self.files_read[str(path)] = None
         return _read(path) if path.is_file() else None
 
@@ -73,6 +73,15 @@ class Folder:
             raise UsageError(
                 f"{self._stdin}: {error.strerror}. Correct the workload's stdin."
             ) from None
+
+
+def decode_name(name: bytes) -> str:
+    """Firmware may use any bytes. On Windows, `os.fsdecode` refuses those that are not UTF-8."""
+    return name.decode(errors="surrogateescape")
+
+
+def encode_name(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
 
 
 def _read(path: Path) -> bytes:

@@ -16,7 +16,7 @@ from pgo_tool.model import Ints, Run, Span
 from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.gnu_stderr import Stderr
 from pgo_tool.simulate.memory import gaps, whole_pages
-from pgo_tool.simulate.output import bad_status, failure
+from pgo_tool.simulate.output import bad_status, compared_output, failure
 from pgo_tool.simulate.recorder import Recorder
 from pgo_tool.toolchain.branch_log import read_branches
 from pgo_tool.toolchain.logs import SKIP
@@ -65,6 +65,7 @@ class GnuSession:
             if stderr.opened[name]
         }
         read = tuple(str(path.absolute()) for name, path in paths.items() if name not in written)
+        output = compared_output(self._workload, output)
         return Run(self._workload.name, *self._recorder.finish(), output, written, read)
 
     def _follow(self, process: "subprocess.Popen[bytes]", stderr: Stderr) -> str:
@@ -96,7 +97,7 @@ class GnuSession:
                 )
             except OSError as error:
                 raise UsageError(
-                    f"{error.filename}: {error.strerror}. Blackfin workloads need their folder, "
+                    f"{error.filename or PROGRAM}: {error.strerror}. Blackfin workloads need their folder, "
                     f"and {PROGRAM} on the PATH: docs/blackfin.md says how to build it."
                 ) from None
 

@@ -5,12 +5,12 @@ instruction. A system call is traced when it has ended, with its result: so the 
 `write(2, ...) = N` are the firmware's, whatever they look like.
 """
 
-import os
 import re
 import time
 from typing import IO
 
 from pgo_tool.errors import FirmwareError
+from pgo_tool.simulate.folder import decode_name
 
 _SYSTEM_CALL = re.compile(
     rb"syscall: +0x\w+ [^-\n]*-(?P<call>.*?\)) = (?P<result>\w+) "
@@ -74,7 +74,7 @@ class Stderr:
     def _note(self, call: re.Match[bytes]) -> int:
         """Returns how many bytes the call put on the standard error."""
         if opening := _OPEN.fullmatch(call["call"]):
-            name = os.fsdecode(opening[1])
+            name = decode_name(opening[1])
             self.opened[name] = self.opened.get(name) or bool(int(opening[2], 16) & _WRITING)
         self._is_redirected |= call["call"] == b"close(2)"
         prints = call["call"].startswith(b"write(2,") and not self._is_redirected

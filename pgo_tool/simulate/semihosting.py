@@ -5,13 +5,13 @@ runs cannot see each other and nothing of the user's is overwritten.
 """
 
 import errno
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pgo_tool.arch.base import signed
 from pgo_tool.simulate.console import Console
 from pgo_tool.simulate.ends import Fault, Stop
-from pgo_tool.simulate.folder import MAX_FILE_BYTES, Folder
+from pgo_tool.simulate.folder import MAX_FILE_BYTES, Folder, decode_name
 from pgo_tool.simulate.memory import AddressSpace
 
 _FAILED = -1
@@ -45,6 +45,7 @@ class Host:
         self._errno = 0
         self._ticks = 0
         # Each operation, and how many words of its parameter block it takes.
+        # With None, it takes the parameter itself.
         self._operations: dict[int, tuple[Callable[..., int], int | None]] = {
             0x01: (self._open, 3),
             0x02: (self._close, 1),
@@ -95,7 +96,7 @@ class Host:
         return 0
 
     def _name(self, address: int, length: int) -> str:
-        written = os.fsdecode(self._memory.read(address, length).partition(b"\0")[0])
+        written = decode_name(self._memory.read(address, length).partition(b"\0")[0])
         if written.startswith(":"):
             return written
         name = self._folder.name_of(written)
@@ -179,8 +180,7 @@ class Host:
         return 0
 
     def _length(self, number: int) -> int:
-        handle = self._handle(number)
-        return 0 if handle.is_console else len(handle.data)
+        return len(self._handle(number).data)
 
     def _temporary_name(self, address: int, identifier: int, length: int) -> int:
         return self._give(address, length, f"tmp{identifier}".encode())
@@ -221,4 +221,4 @@ class Host:
         return 0
 
     def _exit(self, reason: int, status: int) -> int:
-        raise Stop(status - (status >> 31 << 32) if reason == _APPLICATION_EXIT else 1)
+        raise Stop(signed(status, 32) if reason == _APPLICATION_EXIT else 1)

@@ -210,3 +210,13 @@ def test_a_standard_error_in_the_text_mode_of_windows():
 
     assert stderr.read(1000).split() == 2 * branch.split()
     assert stderr.printed == b"a\nb\r\n"
+
+
+def test_ignored_lines_may_differ(blackfin):
+    source = blackfin.sources["main.c"].replace("int main(", "int work(")
+    main = 'int main(void) { printf("main is at %p\\n", main); work(); }'
+    blackfin.sources["main.c"] = source + main
+    assert "its output differs" in blackfin.refused(1)
+    configure(blackfin, workload='ignore-lines = ["main is at"]')
+
+    assert "verified against the baseline" in blackfin.link()

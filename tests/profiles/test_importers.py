@@ -141,6 +141,14 @@ def test_shares_keep_their_proportions(bench):
     assert counts["f1"] == 3 * counts["f2"] > 0
 
 
+def test_lost_functions_of_one_name_add_up(bench):
+    rows = "".join(f"helper,{number}.c,10\n" for number in range(90))
+
+    message = bench.refusal("p.csv", f"function,file,count\nf1,main.c,100\n{rows}")
+
+    assert "another program: 90.0% of it matches no function" in message
+
+
 def test_bad_files_get_their_line_and_the_cause(bench):
     trace = "Trace 0: 0x7f00 [00000000/08000100/00000000/ff000000] \n"
     cases = [

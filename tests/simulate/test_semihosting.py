@@ -1,5 +1,7 @@
+import os
+
 import pytest
-from simulate.harness import build_with_newlib, compiler, run_c, shown, simulate
+from simulate.harness import build, build_with_newlib, compiler, run_c, shown, simulate
 from support import processes
 from support.compilers import PICOLIBC
 
@@ -74,3 +76,24 @@ def test_files_are_confined_to_the_folder_and_no_command_runs(tmp_path):
     assert shown(run) == {"own": 1, **refused}
     assert not run.files_written
     assert not (tmp_path / "marker").exists()
+
+
+def test_a_file_name_need_not_be_utf_8(tmp_path, monkeypatch):
+    def as_on_windows(name):
+        return name.decode("utf-8", "surrogatepass") if isinstance(name, bytes) else os.fspath(name)
+
+    main = r"""int main(void) {
+        uint32_t block[] = {(uint32_t)"m\xfc.txt", 4, 6};
+        return semihost(0x01, block) < 0;
+    }"""
+    image = build(tmp_path, main)
+    monkeypatch.setattr(os, "fsdecode", as_on_windows)
+
+    assert simulate(image).files_written == {"m\udcfc.txt": b""}
+
+
+def test_an_empty_write_does_not_find_the_stop_text_of_before_the_start(tmp_path):
+    main = """NOINLINE void begin(void) { uint32_t block[] = {1, 0, 0}; semihost(0x05, block); }
+    int main(void) { say("."); begin(); say("a."); return 1; }"""
+
+    assert run_c(tmp_path, main, 'start = "begin"\nstop = { text = "." }').output == b".a."
