@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from pgo_tool.binary.types import Record, Type, Types
-from pgo_tool.checks.layouts import compare, is_wrong
-from pgo_tool.checks.remedies import remedies
+from pgo_tool.checks.abi_members import compare, is_wrong
+from pgo_tool.checks.abi_remedies import remedies
 from pgo_tool.config.tables import nearest
 from pgo_tool.errors import UsageError
 from pgo_tool.findings import Finding, MemberPair

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
 
+from pgo_tool.checks.components import components
 from pgo_tool.checks.frames import CallSite
-from pgo_tool.checks.graph import Doubt, Graph, components
+from pgo_tool.checks.graph import Doubt, Graph
 from pgo_tool.findings import Frame
 
 

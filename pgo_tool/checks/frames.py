@@ -2,18 +2,18 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from pgo_tool.arch.steps.base import ZERO, Op, Step
 from pgo_tool.checks.listing import ADDRESSES, NOWHERE, Listing
+from pgo_tool.checks.switches import inline_cases, table_cases
 from pgo_tool.checks.values import LOADED, UNKNOWN, Kind, Registers, Value, constants
 from pgo_tool.model import Span
 
 _MOST_RISES = 32
 _MOST_PASSES = 8
-_MOST_CASES = 4096
 _CALL, _JUMP, _RETURN, _TRAP = Op.CALL, Op.JUMP, Op.RETURN, Op.TRAP  # Enums are slow to look up.
 
 
@@ -34,10 +34,11 @@ class Walk:
         self._function = listing.function_at(entry)
         self.dynamic: int | None = None
         """An instruction that takes an amount of stack that cannot be known."""
-        self._asked = False
+        self._used_values = False
+        """Whether the last pass relied on the value of a register."""
         for _ in range(_MOST_PASSES):  # A value may change once more paths to it are known.
             self._walk()
-            if not self._asked or not self.registers.take_edges():
+            if not self._used_values or not self.registers.take_edges():
                 break
         else:
             self.dynamic = self.dynamic or listing.index(entry)
@@ -58,12 +59,12 @@ class Walk:
 
     def _walk(self) -> None:
         self.size, self.dynamic = 0, None
-        self._asked, self._is_exact = False, True
-        self._sites: dict[tuple[int, int], int] = {}
-        self._exits: list[int] = []
+        self._used_values, self._is_exact = False, True
+        self._sites: dict[tuple[int, int], int] = {}  # The depth, by instruction and callee.
+        self._exits: list[int] = []  # The bytes left on the stack at each.
         self._switches: list[int] = []
         self._rises: Counter[int] = Counter()
-        self._pending: list[tuple[int, int, bool]] = []
+        self._pending: list[tuple[int, int, bool]] = []  # Depth, instruction, and if it is sure.
         self.registers.depths.clear()
         listing = self._listing
         start = listing.index(self._entry)
@@ -141,9 +142,12 @@ class Walk:
                     heappush(pending, (after, index, is_sure or after > depth))
                     break
 
+    def _pointers(self, at: int, callee: int) -> list[int] | None:
+        """Where a call goes, if that is known."""
+        return constants(self.registers.result(at)) if callee == NOWHERE else [callee]
+
     def _left_at(self, at: int, callee: int) -> int:
-        pointers = constants(self.registers.result(at)) if callee == NOWHERE else [callee]
-        callees = map(self._listing.decoder.code_address, pointers or ())
+        callees = map(self._listing.decoder.code_address, self._pointers(at, callee) or ())
         return max((self._left_by.get(callee, 0) for callee in callees), default=0)
 
     def _may_rise(self, at: int) -> bool:
@@ -164,7 +168,7 @@ class Walk:
         ):
             after = depth - step.number
         else:
-            self._asked = True
+            self._used_values = True
             self._is_exact &= step.base == sp
             after = max(self._depth_of(at, value, depth) for value in self.registers.result(at))
         self.size = max(self.size, after)
@@ -182,8 +186,9 @@ class Walk:
         """At the end of a function or before data: whether the walk goes on to the next one."""
         listing = self._listing
         address = listing.addresses[at]
-        following = next(iter(listing.addresses[at + 1 : at + 2]), ADDRESSES)
-        if step.op is _CALL and self._cases(at, step, depth):
+        following = listing.address_after(at, ADDRESSES)
+        if step.op is _CALL and (cases := inline_cases(listing, at)):
+            self._switch(at, cases, depth)
             return False
         home = listing.function_at(address)
         if following - address > 4 or not home.size:
@@ -196,15 +201,7 @@ class Walk:
             self._leave(at, following, depth)
         return following not in listing.ends and (is_sure or home.holds(following))
 
-    def _cases(self, at: int, step: Step, depth: int) -> bool:
-        listing = self._listing
-        callee = next(iter(listing.symbols(listing.targets[at])), "")
-        end = next(iter(listing.addresses[at + 1 : at + 2]), 0)
-        cases = listing.decoder.cases(listing.addresses[at], step, callee, end)
-        self._switch(at, cases, depth)
-        return bool(cases)
-
-    def _switch(self, at: int, cases: Iterable[int], depth: int) -> None:
+    def _switch(self, at: int, cases: Sequence[int], depth: int) -> None:
         for index in map(self._listing.index, set(cases)):
             if index is not None:
                 self._go(at, index, depth, False)
@@ -216,9 +213,9 @@ class Walk:
             return
         if step.op is Op.SWITCH:
             self._switches.append(at)
-            self._cases(at, step, depth)
+            self._switch(at, inline_cases(listing, at), depth)
             return
-        self._asked = True
+        self._used_values = True
         home = listing.function_at(listing.addresses[at])
         is_longjmp = "longjmp" in listing.symbols(home.start)
         has_frame = depth > 0 and not step.conditional and self.dynamic is None
@@ -227,7 +224,7 @@ class Walk:
                 self._jump_to(at, listing.decoder.code_address(number), depth, is_sure)
             elif (kind is Kind.ARGUMENT and number in listing.decoder.links) or is_longjmp:
                 self._exits.append(0)
-            elif kind is Kind.ENTRY and (cases := self._table(number, home.start, home.end)):
+            elif kind is Kind.ENTRY and (cases := table_cases(listing, number, home)):
                 self._switches.append(at)
                 self._switch(at, cases, depth)
             elif kind is Kind.INDEXED and home.holds(number):
@@ -239,18 +236,6 @@ class Walk:
                 ]
             else:
                 self._leave(at, NOWHERE, depth)
-
-    def _table(self, table: int, start: int, end: int) -> list[int]:
-        """Its entries lead into the function, as addresses or as distances from the table."""
-        elf, code_address = self._listing.elf, self._listing.decoder.code_address
-        origin = 0 if start < elf.word(table) < end else table
-        cases = []
-        for address in range(table, table + 4 * _MOST_CASES, 4):
-            case = code_address(origin + elf.word(address) & ADDRESSES)
-            if not start < case < end or case == table:
-                break
-            cases.append(case)
-        return cases
 
     def _jump_to(self, at: int, target: int, depth: int, is_sure: bool) -> None:
         index = self._listing.index(target)
@@ -265,7 +250,7 @@ class Walk:
 
     def _resolve(self, at: int, callee: int, depth: int) -> None:
         listing = self._listing
-        pointers = constants(self.registers.result(at)) if callee == NOWHERE else [callee]
+        pointers = self._pointers(at, callee)
         if pointers is None:
             self.indirect.append((at, depth))
         for pointer in pointers or ():

@@ -65,9 +65,8 @@ class Listing:
 
         is_last = np.r_[np.diff(addresses) > _LONGEST_INSTRUCTION, True]
         part_ends = [part.end for parts in self.parts.values() for part in parts]
-        is_last[np.searchsorted(addresses, [*self.ends, *self.ends.values(), *part_ends]) - 1] = (
-            True
-        )
+        edges = [*self.ends, *self.ends.values(), *part_ends]
+        is_last[np.searchsorted(addresses, edges) - 1] = True
         self.is_last = is_last.tobytes()
         """Whether a function ends or starts, or data lies, right after an instruction."""
         sp = self.decoder.sp
@@ -79,6 +78,10 @@ class Listing:
     def index(self, address: int) -> int | None:
         index = bisect_left(self.addresses, address)
         return index if self.addresses[index : index + 1] == [address] else None
+
+    def address_after(self, index: int, default: int) -> int:
+        """That of the next instruction, if there is one."""
+        return self.addresses[index + 1] if index + 1 < len(self.addresses) else default
 
     def function_at(self, address: int) -> Span:
         """Empty where there is none."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from pgo_tool.checks.graph import Graph, components
+from pgo_tool.checks.components import components
+from pgo_tool.checks.graph import Graph
 from pgo_tool.config.checks import ChecksTable
 from pgo_tool.findings import Finding
 

@@ -7,7 +7,7 @@ from typing import IO
 
 from pgo_tool.binary.flow import Flow
 from pgo_tool.model import Ints
-from pgo_tool.toolchain.logs import SKIP, BadLine, parse_log
+from pgo_tool.toolchain.logs import BadLine, parse_log
 
 _TIME_AND_SOURCE = rb" *+\d*+ *+[a-z]*+ *+(?:cpu\S*+ *+)?+"
 SIGN = re.compile(rb"^%s(?:I[TSF]|ES) +[(0-9a-f]" % _TIME_AND_SOURCE, re.MULTILINE)
@@ -33,8 +33,6 @@ def _split(text: bytes) -> list[bytes]:
 
 
 def _parse(word: bytes) -> int:
-    if not word:
-        return SKIP
     if match := _ADDRESS.fullmatch(word):
         return int(match[1], 16)
     raise BadLine("it has no 32-bit address and opcode. Write the trace again.")

@@ -97,8 +97,9 @@ class GnuSession:
                 )
             except OSError as error:
                 raise UsageError(
-                    f"{error.filename or PROGRAM}: {error.strerror}. Blackfin workloads need their folder, "
-                    f"and {PROGRAM} on the PATH: docs/blackfin.md says how to build it."
+                    f"{error.filename or PROGRAM}: {error.strerror}. Blackfin workloads need "
+                    f"their folder, and {PROGRAM} on the PATH: docs/blackfin.md says how to "
+                    "build it."
                 ) from None
 
     def _regions(self) -> list[Span]:

@@ -11,10 +11,10 @@ from pgo_tool.simulate.engine import Engine
 from pgo_tool.simulate.memory import WORD
 
 NMI, HARD_FAULT, SVCALL, PENDSV, SYSTICK, FIRST_IRQ = 2, 3, 11, 14, 15, 16
-THREAD_PRIORITY = 256
+IRQS = 496
 VTOR, SCR = 0xE000ED08, 0xE000ED10
 
-_IRQS = 496
+_THREAD_PRIORITY = 256
 _ISER, _ICER, _ISPR, _ICPR, _IABR = range(0xE000E100, 0xE000E380, 0x80)
 _IPR, _SHPR = 0xE000E400, 0xE000ED18
 _ICSR, _AIRCR, _STIR = 0xE000ED04, 0xE000ED0C, 0xE000EF00
@@ -34,7 +34,7 @@ class Nvic:
         self._enabled = _SYSTEM
         self._implemented = 0xFF00 >> priority_bits & 0xFF
         self._grouping = 0
-        self._priorities = [0] * (FIRST_IRQ + _IRQS)
+        self._priorities = [0] * (FIRST_IRQ + IRQS)
         self._priorities[NMI], self._priorities[HARD_FAULT] = -2, -1
 
         readers, writers = bus.readers, bus.writers
@@ -45,14 +45,14 @@ class Nvic:
             readers[_IABR + offset] = partial(self._read_active, first)
             for register in (_ISER, _ICER, _ISPR, _ICPR):
                 writers[register + offset] = partial(self._write_bits, register, first)
-        for base, first, count in ((_IPR, FIRST_IRQ, _IRQS), (_SHPR, 4, 12)):
+        for base, first, count in ((_IPR, FIRST_IRQ, IRQS), (_SHPR, 4, 12)):
             for offset in range(count):
                 word = offset & ~3
                 writers[base + offset] = partial(self._write_priorities, base + word, first + word)
         readers[_ICSR], writers[_ICSR] = self._read_icsr, self._write_icsr
         readers[_AIRCR] = lambda held: 0xFA050000 | self._grouping << 8
         writers[_AIRCR] = self._write_aircr
-        writers[_STIR] = lambda value: self.pend(FIRST_IRQ + min(value & 0x1FF, _IRQS - 1))
+        writers[_STIR] = lambda value: self.pend(FIRST_IRQ + min(value & 0x1FF, IRQS - 1))
 
     def pend(self, exception: int) -> None:
         if not self.pending >> exception & 1:
@@ -72,7 +72,7 @@ class Nvic:
 
     def preempts(self, exception: int, primask: int, basepri: int, faultmask: int) -> bool:
         group = -2 << self._grouping
-        limit = -1 if faultmask else 0 if primask else THREAD_PRIORITY
+        limit = -1 if faultmask else 0 if primask else _THREAD_PRIORITY
         if basepri & self._implemented:
             limit = min(limit, basepri & self._implemented & group)
         for number in self.active:
@@ -95,7 +95,7 @@ class Nvic:
         return sum(1 << exception for exception in self.active) >> first & WORD
 
     def _write_bits(self, register: int, first: int, value: int) -> None:
-        bits = value << first & (1 << FIRST_IRQ + _IRQS) - 1
+        bits = value << first & (1 << FIRST_IRQ + IRQS) - 1
         if register in (_ISER, _ICER):
             self._enabled = self._enabled | bits if register == _ISER else self._enabled & ~bits
         else:

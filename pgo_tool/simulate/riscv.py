@@ -71,10 +71,10 @@ class RiscVHart(Processor):
         for half in (0, 1):
             bus.readers[_MTIME + 4 * half] = partial(self._read_counter, _TICKS_PER_MTIME, half)
             bus.writers[_MTIMECMP + 4 * half] = self._set_timer
-        bus.writers[_MSIP] = lambda value: self._hold(_SOFTWARE, bool(value & 1))
+        bus.writers[_MSIP] = lambda value: self._set_pending(_SOFTWARE, bool(value & 1))
 
     def interrupt(self, irq: int) -> None:
-        self._hold(irq, True)
+        self._set_pending(irq, True)
 
     @property
     def return_address(self) -> int:
@@ -97,21 +97,21 @@ class RiscVHart(Processor):
             else:  # Unicorn refuses no other instruction in this way.
                 raise Fault("it hit a breakpoint", pc)
 
-    def _hold(self, irq: int, held: bool) -> None:
-        if held and irq not in self._pending:
+    def _set_pending(self, irq: int, pending: bool) -> None:
+        if pending and irq not in self._pending:
             self._pending.add(irq)
             self.engine.activity += 1
             self.engine.time.attend()
-        elif not held:
+        elif not pending:
             self._pending.discard(irq)
 
     def _set_timer(self, value: int) -> None:
         compare = self.bus.stored(_MTIMECMP) | self.bus.stored(_MTIMECMP + 4) << 32
-        self._hold(_TIMER, False)
+        self._set_pending(_TIMER, False)
         self.engine.time.at(min(compare * _TICKS_PER_MTIME, NEVER), self._expire)
 
     def _expire(self) -> None:
-        self._hold(_TIMER, True)
+        self._set_pending(_TIMER, True)
 
     def _read_status(self) -> tuple[int, ...]:
         """Machine registers can be read in machine mode only."""
@@ -138,7 +138,7 @@ class RiscVHart(Processor):
             if address == end:
                 self._run_csr(instruction)
         for irq, is_held in self.level_interrupts:
-            self._hold(irq, is_held())
+            self._set_pending(irq, is_held())
         taken = False
         if self._pending:
             privilege, status, enabled, _ = self._read_status()

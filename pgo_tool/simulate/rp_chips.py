@@ -5,6 +5,7 @@ Addresses are from the SDK's hardware_regs.
 
 from functools import partial
 
+from pgo_tool.arch.base import signed
 from pgo_tool.simulate.memory import WORD
 from pgo_tool.simulate.processor import Processor
 from pgo_tool.simulate.rp_rom import Rom
@@ -85,11 +86,11 @@ class _Divider:
 
     def _divide(self, index: int, value: int) -> None:
         self._operands[index % 2], self._dirty = value, True
-        a, b = (n - (n >> 31 << 32) * (index >= 2) for n in self._operands)
-        size = abs(a) // abs(b) if b else -1
-        quotient = -size if (a < 0) != (b < 0) else size
+        dividend, divisor = (signed(n, 32) if index >= 2 else n for n in self._operands)
+        size = abs(dividend) // abs(divisor) if divisor else -1
+        quotient = -size if (dividend < 0) != (divisor < 0) else size
         self._bus.store(_DIVIDER + 16, quotient & WORD)
-        self._bus.store(_DIVIDER + 20, a - quotient * b & WORD)
+        self._bus.store(_DIVIDER + 20, dividend - quotient * divisor & WORD)
 
     def _restore(self, value: int) -> None:
         self._dirty = True

@@ -10,6 +10,7 @@ from pgo_tool.config.tables import read_text
 from pgo_tool.errors import UsageError
 from pgo_tool.simulate.console import Console
 from pgo_tool.simulate.ends import Fault, Stop, stop
+from pgo_tool.simulate.nvic import IRQS
 from pgo_tool.simulate.processor import Processor
 
 
@@ -57,7 +58,7 @@ class Chip:
         self._cpu.engine.time.every(self._table.ticks(seconds), lambda: self.call(action))
 
     def interrupt(self, irq: int) -> None:
-        if irq not in range(496):
+        if irq not in range(IRQS):
             raise ValueError(f"there is no IRQ {irq}")
         self._cpu.interrupt(irq)
 

@@ -36,6 +36,7 @@ class Waits:
         """Where the firmware waited last, and so is likely to wait again."""
         self._next_probe = 0
         self._gaps = 0, _SHORTEST_GAP
+        """The ticks from the last probe but one to the last, and from that to the next."""
         self._address = NOWHERE
         self._seen: list[tuple[int, ...]] = []
         self._turn: _Turn | None = None
@@ -49,7 +50,7 @@ class Waits:
         engine.activity += 1
         engine.time.run_timers()
         while not woken():
-            self._check_hope("it sleeps until an interrupt that never comes")
+            self._refuse_endless_wait("it sleeps until an interrupt that never comes")
             self._charge(engine.time.sleep_to_event())
         engine.time.attend()
 
@@ -90,7 +91,7 @@ class Waits:
         unseen = 0 if address == self._usual else self._gaps[0] // max(turn, 1)
         engine.trace.mark_waiting(now.blocks - start.blocks, unseen)
         self.on_loop(start)
-        self._check_hope("it waits for ever in a loop")
+        self._refuse_endless_wait("it waits for ever in a loop")
         left = engine.time.ticks_to_event or 0
         if turn:
             engine.time.repeat(start, max(left - 1, 0) // turn)
@@ -105,7 +106,7 @@ class Waits:
     def _charge(self, ticks: int) -> None:
         self._engine.charge(0 if self.has_deadline else min(ticks, _LONGEST_CHARGE))
 
-    def _check_hope(self, problem: str) -> None:
+    def _refuse_endless_wait(self, problem: str) -> None:
         engine = self._engine
         self._quiet = self._quiet + 1 if engine.activity == self._activity else 0
         self._activity = engine.activity

@@ -24,8 +24,9 @@ from msgspec import structs
 
 from pgo_tool.arch.steps.base import Op
 from pgo_tool.binary.elf import Section
+from pgo_tool.checks.components import components
 from pgo_tool.checks.declarations import Declarations
-from pgo_tool.checks.graph import Graph, components
+from pgo_tool.checks.graph import Graph
 from pgo_tool.checks.listing import Listing
 from pgo_tool.config.checks import ChecksTable, FunctionTable
 from pgo_tool.model import Span

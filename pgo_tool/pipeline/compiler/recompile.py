@@ -22,7 +22,7 @@ from pgo_tool.model import Run, Span
 from pgo_tool.pipeline.compiler.placed_code import named_functions, reasons_to_keep
 from pgo_tool.pipeline.project.machine import find_boot
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.profiles import gcov
+from pgo_tool.profiles import gcov, gcov_script
 from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.run import run_workloads
 from pgo_tool.toolchain.command import Argument, LinkCommand
@@ -200,7 +200,7 @@ def _count(command: LinkCommand, project: Project, plain: Board, folder: Path) -
     patterns = ["*compiler-profile?instrumented?*", "*.ltrans*"]
     script, spare = project.patcher.home.script, _spare_memory(plain)
     extra_script.write_text(
-        gcov.instrumented_script(spare, patterns, bool(script.regions)), "utf-8"
+        gcov_script.instrumented_script(spare, patterns, bool(script.regions)), "utf-8"
     )
     first = Argument(str(extra_script), for_linker=command.is_driver, role="script")
     extra = ["-fdata-sections"] if command.is_driver else []  # For link-time optimisation.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pgo_tool.binary.types import Member, Type
 from pgo_tool.findings import MemberPair, Side
 
-PADS = "padding"
-_PADDING = re.compile(
+_ONLY_PADDING = "padding"
+_PADDING_NAME = re.compile(
     r"(?:\w*_)?(?:pad(?:ding)?|reserved|rsvd|res(?=\d)|unused|spare|fill(?:er)?|gap|dummy|align\w*?)"
     r"(?:_\w*|\d\w*)?|_+\d*",
     re.IGNORECASE,
@@ -24,8 +24,8 @@ class Pair(NamedTuple):
 
 def pair_up(host: Type, device: Type) -> list[Pair]:
     """By name. What is left on both sides in equal numbers was renamed, and goes by order."""
-    hosts = [member for member in host.members if not _PADDING.fullmatch(member.name)]
-    devices = [member for member in device.members if not _PADDING.fullmatch(member.name)]
+    hosts = [member for member in host.members if not _is_padding(member)]
+    devices = [member for member in device.members if not _is_padding(member)]
     partners = {h: d for h in hosts for d in devices if h.name == d.name}
     left_hosts = [member for member in hosts if member not in partners]
     left_devices = [member for member in devices if member not in partners.values()]
@@ -40,8 +40,8 @@ def compare(
 ) -> Iterator[MemberPair]:
     """A member that agrees is one row. One that does not is followed by its own members."""
     pairs = pair_up(host, device)
-    lone_hosts = [h for h, d in pairs if h and not d and not _PADDING.fullmatch(h.name)]
-    lone_devices = [d for h, d in pairs if d and not h and not _PADDING.fullmatch(d.name)]
+    lone_hosts = [h for h, d in pairs if h and not d and not _is_padding(h)]
+    lone_devices = [d for h, d in pairs if d and not h and not _is_padding(d)]
     is_regrouped = _same_scalars(lone_hosts, lone_devices)  # Such as x, y, z and w for a float4.
     for h, d in sorted(pairs, key=lambda pair: next(filter(None, pair)).offset):
         if h and d:
@@ -49,12 +49,12 @@ def compare(
             continue
         member, others = (h, device.members) if h else (d, host.members)
         assert member is not None
-        if _PADDING.fullmatch(member.name):
-            problem = PADS
+        if _is_padding(member):
+            problem = _ONLY_PADDING
         elif is_regrouped:
             problem = ""
-        elif h and not any(_overlap(member, o) for o in others if not _PADDING.fullmatch(o.name)):
-            problem = PADS
+        elif h and not any(_overlap(member, o) for o in others if not _is_padding(o)):
+            problem = _ONLY_PADDING
         elif h and host.kind == "union":
             problem = ""  # Another view of bytes that the device knows.
         else:
@@ -63,7 +63,7 @@ def compare(
 
 
 def is_wrong(row: MemberPair) -> bool:
-    return row.problem not in ("", PADS)
+    return row.problem not in ("", _ONLY_PADDING)
 
 
 def inner_problem(host: Type, device: Type) -> str:
@@ -81,7 +81,7 @@ def inner_problem(host: Type, device: Type) -> str:
             [Member("", host, 0, 8 * host.size)], [Member("", device, 0, 8 * device.size)]
         ):
             return ""
-    elif _class_of(host) == _class_of(device) and host.size == device.size:
+    elif _is_float(host) == _is_float(device) and host.size == device.size:
         return ""
     return "size" if host.size != device.size else "type"
 
@@ -104,6 +104,10 @@ def _compare_member(
         yield from compare(h, d, f"{name}.", offsets)
 
 
+def _is_padding(member: Member) -> bool:
+    return bool(_PADDING_NAME.fullmatch(member.name))
+
+
 def _side(member: Member | None, base: int) -> Side | None:
     if member is None:
         return None
@@ -115,7 +119,7 @@ def _overlap(left: Member, right: Member) -> bool:
     return left.offset < right.offset + right.size and right.offset < left.offset + left.size
 
 
-def _class_of(scalar: Type) -> bool:
+def _is_float(scalar: Type) -> bool:
     """A host keeps a half in an integer, and may keep a device's pointer in one."""
     return scalar.kind == "float" and scalar.size > 2
 
@@ -130,9 +134,9 @@ def _scalars(members: Iterable[Member], base: int = 0) -> Iterator[tuple[int, in
                 (Member("", kind.element, stride * n, stride) for n in places), offset
             )
         elif kind.members:
-            yield from _scalars((m for m in kind.members if not _PADDING.fullmatch(m.name)), offset)
+            yield from _scalars((m for m in kind.members if not _is_padding(m)), offset)
         else:
-            yield offset, member.size, _class_of(kind)
+            yield offset, member.size, _is_float(kind)
 
 
 def _same_scalars(hosts: list[Member], devices: list[Member]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pgo_tool.binary.types import Member, Type
-from pgo_tool.checks.layouts import inner_problem, pair_up
+from pgo_tool.checks.abi_members import inner_problem, pair_up
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _FLOATS = {2: "half", 4: "float", 8: "double"}
