@@ -46,15 +46,17 @@ def sweep_chart(result: Result) -> Chart | None:
         saved = [(row.size, 1 - (row.cycles or 0) / none) for row in rows]
         lines.append(Line("Modelled cycles saved", "s0", [_at_size(*pair) for pair in saved]))
     lines.append(Line("Instructions run from it", "s1", [_at_size(r.size, r.share) for r in rows]))
+    caption = "The curves fill the memory in order of priority, with no veneers and with the rest "
+    caption += "of the code as it was."
     training = [workload for workload in result.workloads if not workload.held_out]
     if training and result.fast:
+        caption += " The image is also ordered, and its gain is simulated in full."
         lines.append(Line("This image", "s2 mark", [_at_size(result.fast[0].used, gain(training))]))
     widest = max(point.x for line in lines for point in line.points)
     step = 1 << max(math.ceil(math.log2(widest / 5)), 0)
     return _scaled(
         "Gain against the size of fast memory",
-        "The curves fill the memory in order of priority, with no veneers and with the rest of the "
-        "code as it was. The image is also ordered, and its gain is simulated in full.",
+        caption,
         lines,
         [(size, short_size(size)) for size in range(0, int(widest) + 1, step)],
         lambda value: f"{value:g}%",
