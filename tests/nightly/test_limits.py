@@ -142,7 +142,7 @@ def test_a_trace_whose_line_never_ends(firmware):
     assert "trace.log:" in refused("profile", "fw.elf", "trace.log", "-o", "fw.json")
 
 
-@pytest.mark.parametrize("name", ["huge"])
+@pytest.mark.parametrize("name", ["huge", "/dev/zero"])
 @pytest.mark.parametrize("before", [[], ["fw.elf", "--history"]], ids=["result", "history"])
 def test_a_result_or_a_history(firmware, before, name):
     firmware.link()
