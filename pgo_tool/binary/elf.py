@@ -136,6 +136,12 @@ class Elf:
         """The sections that are flashed, in the order in which they are."""
         return tuple(sorted((s for s in self.sections if s.loaded), key=lambda s: s.load))
 
+    def patched(self, data: bytes) -> "Elf":
+        """The file `data`, which differs only in its entry and in what its sections hold."""
+        elf = parse_elf(data, self.path)
+        vars(elf)["symbols"] = self.symbols  # They take longest to read.
+        return elf
+
     def section(self, name: str) -> Section | None:
         """The largest, if the script opens several of that name."""
         named = (s for s in self.sections if s.name == name and s.allocated)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 
-from pgo_tool.binary.elf import Elf, parse_elf
+from pgo_tool.binary.elf import Elf
 from pgo_tool.model import Span
 
 CANNOT_UNWIND = 1
@@ -40,7 +40,7 @@ def with_sorted_index(elf: Elf) -> Elf:
         if points_to_table(word):
             word = word + old_place - place & _OFFSET
         struct.pack_into("<II", data, elf.file_offset(place) or 0, function - place & _OFFSET, word)
-    return parse_elf(bytes(data), elf.path)
+    return elf.patched(bytes(data))
 
 
 def points_to_table(word: int) -> bool:

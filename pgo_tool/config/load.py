@@ -12,7 +12,6 @@ from pgo_tool.config.simulation import SimulatorTable
 from pgo_tool.config.tables import Place, TomlFile, nearest
 
 MAX_CACHE_BYTES = 16 << 20
-AT_RESET = "reset"
 DEFAULT_PATH = Path("pgo.toml")
 
 
@@ -39,11 +38,10 @@ def load_config(path: Path) -> Config:
         raise file.error(("layout", "start-from"), "plan never changes. Keep one of the two.")
 
     folder = path.absolute().parent
-    layout, copy_before = config.layout, config.target.copy_before
-    at_reset = copy_before == AT_RESET
+    layout = config.layout
     return replace(
         config,
-        target=replace(config.target, cpu=cpu, copy_before=None if at_reset else copy_before),
+        target=replace(config.target, cpu=cpu),
         workloads=tuple(w.anchored(folder) for w in config.workloads if not w.is_imported),
         imported=tuple(w.anchored(folder) for w in config.workloads if w.is_imported),
         simulator=config.simulator.anchored(folder),

@@ -1,5 +1,6 @@
 """The keys of pgo.toml. docs/configuration.md describes each."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,11 @@ class TargetTable(Table, frozen=True):
     preset: Name | None = None
     vectors: str | None = None
     copy_before: Name | None = None
+
+    @property
+    def late_copy(self) -> str | None:
+        """The function before which fast memory is filled. None if that is done at reset."""
+        return None if self.copy_before == "reset" else self.copy_before
 
 
 class CacheTable(Table, frozen=True):
@@ -86,3 +92,7 @@ class Config(Table, frozen=True):
     preset_memories: tuple[MemoryTable, ...] = ()
     imported: tuple[WorkloadTable, ...] = ()
     """The workloads that bring their profile. `workloads` keeps those that we run."""
+
+    def weighted(self, figures: Iterable[int]) -> float:
+        """The sum of one figure for each workload. Those that are held out have no say."""
+        return sum(w.training_weight * n for w, n in zip(self.workloads, figures, strict=True))

@@ -200,7 +200,7 @@ def _start_up(bare: Bare, image: Image, has_our_copy: bool) -> dict[int, str]:
         old.unit_at(bare.isa.code_address(address)) for address in starts if not has_our_copy
     ]
     walked: set[int] = set()
-    last = bare.config.target.copy_before or "main"
+    last = bare.config.target.late_copy or "main"
     while pending:
         index = pending.pop()
         if index is not None and index not in walked and old.units[index].name != last:

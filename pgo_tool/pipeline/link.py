@@ -11,9 +11,9 @@ from pgo_tool.config.schema import Config
 from pgo_tool.errors import UsageError
 from pgo_tool.pipeline.storage.claim import claimed
 from pgo_tool.pipeline.storage.files import write_whole
-from pgo_tool.pipeline.storage.stamp import digest_of, link_key, recall, remember
+from pgo_tool.pipeline.storage.stamp import Outcome, digest_of, link_key, recall, remember
 from pgo_tool.report.progress import progress
-from pgo_tool.toolchain.command import parse_command
+from pgo_tool.toolchain.command import LinkCommand, parse_command
 from pgo_tool.toolchain.depfile import linker_prerequisites, write_depfile
 from pgo_tool.toolchain.linker import link_as_asked, map_of
 
@@ -52,16 +52,7 @@ def link(
         outcome = recall(folder, key)
         if outcome is None:
             _clear(folder)
-            with progress() as step:
-                # These load NumPy and Numba.
-                from pgo_tool.pipeline.compiler.job import optimize_with_profile
-                from pgo_tool.pipeline.optimize import optimize
-
-                job = config, command, baseline, plain.words, step
-                if config.layout.compiler_profile:
-                    outcome = optimize_with_profile(*job, compile_commands)
-                else:
-                    outcome = optimize(*job)
+            outcome = _optimize(config, command, baseline, plain.words, compile_commands)
             listed = b"".join(os.fsencode(path) + b"\n" for path in outcome.inputs)
             (folder / "inputs.txt").write_bytes(listed)
             if link_key(*asked) != key:
@@ -82,6 +73,21 @@ def link(
         data = stripped(data) if command.values("strip") else data
         write_whole(output, data, mode_of=baseline, scratch=folder)
         return outcome.text
+
+
+def _optimize(
+    config: Config, command: LinkCommand, baseline: Path, words: str, compile_commands: Path
+) -> Outcome:
+    with progress() as step:
+        # These load NumPy and Numba.
+        from pgo_tool.pipeline.compiler.job import lay_out_recompiled
+        from pgo_tool.pipeline.optimize import lay_out, write_out
+        from pgo_tool.pipeline.project.read import read_project
+
+        project = read_project(config, command, baseline)
+        if config.layout.compiler_profile:
+            return write_out(lay_out_recompiled(project, words, step, compile_commands))
+        return write_out(lay_out(project, words, step))
 
 
 def _disturbed(image: Path) -> UsageError:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from programs import Built
 
 from pgo_tool.config.load import load_config
-from pgo_tool.model import Plan
-from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.placing.relink import as_linked
 from pgo_tool.pipeline.project.read import read_project
 from pgo_tool.pipeline.project.rules import project_rules
 from pgo_tool.pipeline.verification.readback import read_back
@@ -64,7 +63,7 @@ class Subject:
         outcome = link_as_asked(command, scratch / "baseline.elf")
         assert outcome.ok, outcome.words
         self.project = project = read_project(config, command, scratch / "baseline.elf")
-        self.baseline = Linked(project.elf, project.image, project.boot, Plan())
+        self.baseline = as_linked(project)
         self.rules = project_rules(project, [])
         self.profile = attribute(project.image, [self.run(self.baseline, self.train, True)], [1.0])
 

@@ -14,9 +14,8 @@ import programs
 from filelock import FileLock
 
 from pgo_tool.config.load import load_config
-from pgo_tool.model import Plan
 from pgo_tool.pipeline.compiler.recompile import build_with_profile
-from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.placing.relink import as_linked
 from pgo_tool.pipeline.project.read import read_project
 from pgo_tool.pipeline.verification.runs import board_for
 from pgo_tool.simulate.run import run_workloads
@@ -76,7 +75,7 @@ def _link(words, args, folder):
     if not outcome.ok:
         raise programs.BuildError(outcome.words)
     project = read_project(load_config(folder / "pgo.toml"), command, folder / "linked.elf")
-    return project, board_for(project, Linked(project.elf, project.image, project.boot, Plan()))
+    return project, board_for(project, as_linked(project))
 
 
 def score(built):

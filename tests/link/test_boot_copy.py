@@ -233,10 +233,22 @@ def test_external_ram_is_filled_only_after_its_controller_is_set_up(firmware):
     assert next(at for at in stores if at in SDRAM or at == CONTROLLER) == CONTROLLER
 
 
-def test_external_ram_that_would_be_filled_at_reset_gets_a_warning(firmware):
+def test_external_ram_is_not_filled_at_reset_unless_the_user_says_so(firmware):
     use_external_ram(firmware, TARGET)
+    assert "ITCM is at an address for external memory" in firmware.refused(2)
 
-    assert "ITCM is at an address for external memory" in firmware.link()
+    firmware.configure('pin = ["mix"]', target=LATE.replace("main", "reset"))
+    assert "external" not in firmware.link()
+    assert firmware.address("mix") in SDRAM
+
+
+def test_external_ram_works_from_reset_if_no_controller_is_ever_written(firmware):
+    firmware.edit_script("ORIGIN = 0,", f"ORIGIN = {SDRAM.start},")
+    firmware.configure('pin = ["mix"]', workload=WORKLOAD)
+
+    firmware.link()
+
+    assert firmware.address("mix") in SDRAM
 
 
 NEVER_EXECUTE, FULL_ACCESS, READ_ONLY, SIZE_64K = 1 << 28, 3 << 24, 6 << 24, 15 << 1 | 1

@@ -9,8 +9,8 @@ from split.shuffle import link_at_random, link_chains
 from support.tables import WORKLOAD
 
 from pgo_tool.config.load import load_config
-from pgo_tool.model import Chain, Plan
-from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.model import Chain
+from pgo_tool.pipeline.placing.relink import as_linked
 from pgo_tool.pipeline.placing.splitting import read_source
 from pgo_tool.pipeline.project.read import read_project
 from pgo_tool.pipeline.project.rules import project_rules
@@ -43,7 +43,7 @@ class Subject:
         outcome = link_as_asked(command, baseline)
         assert outcome.ok, outcome.words
         self.project = project = read_project(config, command, baseline)
-        self.baseline = Linked(project.elf, project.image, project.boot, Plan())
+        self.baseline = as_linked(project)
         self.rules = project_rules(project, [])
         self.source = read_source(project, self.rules)
 

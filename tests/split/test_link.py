@@ -8,7 +8,7 @@ from split.shuffle import link_at_random
 from support.images import ITCM
 from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
-from pgo_tool.pipeline import optimize
+from pgo_tool.pipeline.placing import choice
 from pgo_tool.pipeline.placing.splitting import read_source
 from pgo_tool.split import encode
 
@@ -110,7 +110,7 @@ def test_whole_functions_are_published_where_splitting_loses(sparse, monkeypatch
         units = range(len(project.image.units))
         return link_at_random(project, rules, read_source(project, rules), units, 1)
 
-    monkeypatch.setattr(optimize, "link_split", split_badly)
+    monkeypatch.setattr(choice, "link_split", split_badly)
     sparse.configure(fast=FAST, slow=CACHED)
     sparse.link()
     whole = sparse.flat()

@@ -7,22 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
+from msgspec import structs
 
-from pgo_tool.config.schema import Config
 from pgo_tool.errors import FirmwareError, UsageError
-from pgo_tool.model import Plan, Run
+from pgo_tool.model import Run
 from pgo_tool.pipeline.compiler.recompile import ProfileBuild, build_with_profile
-from pgo_tool.pipeline.optimize import optimize
-from pgo_tool.pipeline.placing.relink import Linked
+from pgo_tool.pipeline.optimize import LaidOut, lay_out
+from pgo_tool.pipeline.placing.relink import as_linked
 from pgo_tool.pipeline.project.read import Project, read_project
-from pgo_tool.pipeline.results.figures import weighted_cycles
-from pgo_tool.pipeline.storage.stamp import Outcome
 from pgo_tool.pipeline.verification.runs import board_for, output_difference
 from pgo_tool.report.result import Flash, Result
 from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.run import run_workloads
-from pgo_tool.toolchain.command import LinkCommand
 from pgo_tool.toolchain.linker import link_again
 
 _LISTED_SOURCES = 5
@@ -36,19 +32,15 @@ class _NoGain(Exception):
     """Says why the project's own objects are laid out instead."""
 
 
-def optimize_with_profile(
-    config: Config,
-    command: LinkCommand,
-    baseline_path: Path,
-    words: str,
-    step: Callable[[str], None],
-    database: Path,
-) -> Outcome:
+def lay_out_recompiled(
+    plain: Project, words: str, step: Callable[[str], None], database: Path
+) -> LaidOut:
+    """Lays the `plain` build out instead if compiling again gains nothing."""
+    config = plain.config
     if all(workload.held_out for workload in config.workloads):
         raise UsageError(
             f"{config.path}: compiler-profile needs a [[workload]] to train on. Add one."
         )
-    plain = read_project(config, command, baseline_path)
     step("Running the workloads on the plain build")
     before = run_workloads(_board(plain), config.workloads, keep_trace=False)
     build = build_with_profile(plain, _board(plain), before, database, step)
@@ -56,25 +48,16 @@ def optimize_with_profile(
         profiled = _link(plain, build)
         step("Verifying the recompiled image")
         _verify(profiled, before)
-        return optimize(
-            config,
-            build.command,
-            profiled.elf.path,
-            words,
-            step,
-            lambda result: _against_plain(result, plain, before, build),
-        )
+        laid = lay_out(profiled, words, step)
+        return laid._replace(result=_against_plain(laid.result, plain, before, build))
     except _NoGain as reason:
         notes = [f"compiler-profile is not used: {reason}", *_kept_notes(build)]
-
-    def explained(result: Result) -> Result:
-        return msgspec.structs.replace(result, notes=[*notes, *result.notes])
-
-    return optimize(config, command, baseline_path, words, step, explained)
+    laid = lay_out(plain, words, step)
+    return laid._replace(result=structs.replace(laid.result, notes=[*notes, *laid.result.notes]))
 
 
 def _board(project: Project) -> Board:
-    return board_for(project, Linked(project.elf, project.image, project.boot, Plan()))
+    return board_for(project, as_linked(project))
 
 
 def _link(plain: Project, build: ProfileBuild) -> Project:
@@ -112,7 +95,7 @@ def _against_plain(
     result: Result, plain: Project, before: Sequence[Run], build: ProfileBuild
 ) -> Result:
     cycles = sum(w.weight * w.optimized.cycles for w in result.workloads if not w.held_out)
-    if cycles >= weighted_cycles(plain.config, before):
+    if cycles >= plain.config.weighted(run.cost.cycles for run in before):
         raise _NoGain("the recompiled code is no faster than the plain build.")
     total = build.recompiled + len(build.kept)
     notes = [f"compiler-profile: {build.recompiled} of {total} objects are compiled again."]
@@ -121,12 +104,12 @@ def _against_plain(
         note.replace("the baseline is published", "the recompiled code is published as linked")
         for note in result.notes
     ]
-    return msgspec.structs.replace(
+    return structs.replace(
         result,
         published="optimized",
         compared=[name for name in result.compared if name != "path taken"],
         workloads=[
-            msgspec.structs.replace(workload, baseline=run.cost)
+            structs.replace(workload, baseline=run.cost)
             for workload, run in zip(result.workloads, before, strict=True)
         ],
         flash=Flash(plain.image.flash_bytes, result.flash.optimized),

@@ -4,55 +4,36 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from pgo_tool import __version__
 from pgo_tool.emit.plan_file import Reached, read_reached
-from pgo_tool.model import Plan, Profile, Rules, Run
-from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
+from pgo_tool.model import Run
+from pgo_tool.pipeline.placing.candidates import Candidate, Profiled
+from pgo_tool.pipeline.placing.relink import LinkFailed
 from pgo_tool.pipeline.placing.replay import replay
-from pgo_tool.pipeline.project.read import Project
-from pgo_tool.pipeline.results.figures import weighted_cycles
 from pgo_tool.pipeline.storage.stamp import digest_of
 from pgo_tool.pipeline.verification.acceptance import accept
+from pgo_tool.words import counted
 
 _ROOM_STEPS = 16  # For each doubling. Small edits change the room a little, and should not count.
 
 
-class Candidate(NamedTuple):
-    """A verified image."""
-
-    linked: Linked
-    runs: tuple[Run, ...]
-    whole_plan: Plan
-    """The best plan without copies, for the priority file."""
-    reached: Reached | None = None
-
-
 def start_from(
-    path: Path,
-    project: Project,
-    profile: Profile | None,
-    rules: Rules,
-    before: Sequence[Run],
-    notes: list[str],
-    search: Callable[[list[str]], Candidate],
+    path: Path, job: Profiled, notes: list[str], search: Callable[[list[str]], Candidate]
 ) -> Candidate:
     """There is no search while the kept plan does about as well as the last search did."""
-    config, changes = project.config, list[str]()
+    project, layout, changes = job.project, job.project.config.layout, list[str]()
     try:
-        linked = replay(project, path, rules, changes, profile, config.layout.split)
+        linked = replay(project, path, job.rules, changes, job.profile, layout.split)
     except LinkFailed:
         notes.append(f"{path.name} no longer links, so the plan is new.")
         return search(notes)
-    runs = accept(project, linked, before)
+    runs = accept(project, linked, job.baseline.runs)
     kept = Candidate(replace(linked, is_kept=True), runs, linked.plan, read_reached(path))
-    stays = f"{path.name} is kept" + (
-        f", with {len(changes)} {'change' if len(changes) == 1 else 'changes'} to fit the code"
-        if changes
-        else ""
-    )
-    least, now, then = config.layout.min_gain, reached(project, before, runs), kept.reached
+    stays = f"{path.name} is kept"
+    if changes:
+        stays += f", with {counted(len(changes), 'change')} to fit the code"
+    least, now, then = layout.min_gain, reached(job, runs), kept.reached
     if not now:
         notes.append(f"{stays}. No workload runs that could show a gain.")
         return kept
@@ -62,19 +43,17 @@ def start_from(
 
     remarks: list[str] = []
     new = search(remarks)
-    gain = _gain(weighted_cycles(config, runs), weighted_cycles(config, new.runs))
+    gain = _gain(job.cycles(runs), job.cycles(new.runs))
     if gain > 0 and gain >= least:
         notes += [f"A new plan replaces {path.name}: {gain:.2f}% fewer modelled cycles.", *remarks]
         return new
     notes.append(f"{stays}. A new plan would gain {gain:.2f}%, and min-gain is {least:g}%.")
-    relink(project, linked.plan, routed=linked.routed).elf.path.write_bytes(linked.elf.data)
     return kept._replace(reached=new.reached if gain > 0 else now)
 
 
-def reached(project: Project, before: Sequence[Run], after: Sequence[Run]) -> Reached | None:
-    config, machine = project.config, project.machine
-    weights = [workload.training_weight for workload in config.workloads]
-    work = sum(weight * run.cost.instructions for weight, run in zip(weights, before, strict=True))
+def reached(job: Profiled, runs: Sequence[Run]) -> Reached | None:
+    config, machine = job.project.config, job.project.machine
+    work = config.weighted(run.cost.instructions for run in job.baseline.runs)
     if not work:
         return None
     layout = config.layout
@@ -85,7 +64,7 @@ def reached(project: Project, before: Sequence[Run], after: Sequence[Run]) -> Re
         [round(_ROOM_STEPS * math.log2(room.size + 1)) for room in machine.fast.values()],
         [(w.name, w.weight) for w in config.workloads if w.training_weight],
     )
-    pace = round(weighted_cycles(config, after) / work, 6)
+    pace = round(job.cycles(runs) / work, 6)
     return Reached(digest_of(ascii(settings).encode())[:12], pace)
 
 

@@ -1,13 +1,13 @@
 """Links a project again, with a plan."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from pgo_tool.arch.base import Boot
-from pgo_tool.binary.elf import Elf, parse_elf, read_elf
+from pgo_tool.binary.elf import Elf, read_elf
 from pgo_tool.binary.image import read_image
 from pgo_tool.binary.unwind import with_sorted_index
 from pgo_tool.emit.boot import call_through_copy, copy_symbols, enter_through_copy
@@ -20,7 +20,7 @@ from pgo_tool.split.encode import OutOfReach
 from pgo_tool.split.program import Routed
 from pgo_tool.split.rewrite import Unexpected, placeholder_source, rewrite
 from pgo_tool.toolchain.linker import link_again, map_of, run_tool
-from pgo_tool.toolchain.linkmap import read_map
+from pgo_tool.toolchain.linkmap import LinkMap, read_map
 
 _TRIAL_SLACK = 1 << 20
 
@@ -35,6 +35,7 @@ class Linked:
     image: Image
     boot: Boot
     plan: Plan
+    link_map: LinkMap
     words: str = ""
     """What the linker printed."""
     predicted_misses: float | None = None
@@ -44,6 +45,12 @@ class Linked:
     routed: Routed | None = None
     unsplit: Elf | None = None
     """A split image as the linker left it: its copies are blank, and nothing leads to them."""
+    files: Mapping[Path, bytes] = field(default_factory=dict)
+    """What the link left in our folder. A later link writes over them."""
+
+    def restore_files(self) -> None:
+        for path, contents in self.files.items():
+            path.write_bytes(contents)
 
     @property
     def fast(self) -> dict[str, Span]:
@@ -52,65 +59,80 @@ class Linked:
         return {name: section.span for name, section in sections.items() if section}
 
 
+def as_linked(project: Project, words: str = "") -> Linked:
+    """The baseline."""
+    return Linked(project.elf, project.image, project.boot, Plan(), project.link_map, words)
+
+
 def relink(
     project: Project, plan: Plan, trial: bool = False, routed: Routed | None = None
 ) -> Linked:
     """A `trial` may overflow fast memory, so that we can read by how much. A plan with
     chains comes with its `routed` program."""
-    command, patcher = project.command, project.patcher
     output = project.folder / ("trial.elf" if trial else "optimized.elf")
-    extra = [str(_assemble_boot(project, plan))]
+    words, inputs = _run_linker(project, plan, trial, routed, output)
+    elf, link_map = with_sorted_index(read_elf(output)), read_map(map_of(output))
+    elf, boot = _through_boot_copy(project, plan, elf, link_map)
+    image = read_image(elf, project.isa, link_map)
+    linked = Linked(elf, image, boot, plan, link_map, words, routed=routed)
+    if trial:
+        output.unlink()
+        map_of(output).unlink()
+        return linked
     if routed:
-        extra.append(str(_assemble(project, "copies", placeholder_source(routed))))
+        linked = replace(linked, elf=_with_copies(routed, linked), unsplit=elf)
+    output.write_bytes(linked.elf.data)
+    files = {path: path.read_bytes() for path in (*inputs, map_of(output))}
+    return replace(linked, files=files | {output: linked.elf.data})
+
+
+def _run_linker(
+    project: Project, plan: Plan, trial: bool, routed: Routed | None, output: Path
+) -> tuple[str, list[Path]]:
+    """Returns what it printed, and the files that were written for it."""
+    patcher = project.patcher
+    copies = [copy_symbols(i) for i, name in enumerate(patcher.rooms) if plan.fast.get(name)]
+    objects = [_assemble(project, "boot", project.isa.boot_source(copies))]
+    if routed:
+        objects.append(_assemble(project, "copies", placeholder_source(routed)))
         patcher = replace(patcher, rule=partial(_rule_or_copy, patcher.rule))
+    extra = list(map(str, objects))
     if trial:
         rooms = {
             name: Span(room.start, room.end + _TRIAL_SLACK) for name, room in patcher.rooms.items()
         }
         patcher = replace(patcher, rooms=rooms)
-        extra += command.to_linker("--no-check-sections")
+        extra += project.command.to_linker("--no-check-sections")
     scripts = {}
     for number, (name, text) in enumerate(patcher.patch(plan).items()):
         scripts[name] = project.folder / f"patched{number or ''}.ld"
         scripts[name].write_bytes(text)
-    outcome = link_again(command, output, scripts, extra)
+    outcome = link_again(project.command, output, scripts, extra)
     if not outcome.ok:
-        raise LinkFailed(outcome.words)
-
-    elf, link_map = with_sorted_index(read_elf(output)), read_map(map_of(output))
-    boot = find_boot(elf, project.isa, project.config)
-    needs_copy = any(plan.fast.values()) and not project.isa.is_loaded_in_place
-    if needs_copy and project.late_copy:
-        image = read_image(elf, project.isa, link_map)
-        elf = parse_elf(call_through_copy(elf, project.isa, image, project.late_copy), output)
-    elif needs_copy:
-        elf = parse_elf(enter_through_copy(elf, project.isa, boot), output)
-        if boot.vectors is not None:
-            boot = boot._replace(reset=elf.word(boot.vectors + 4))
-    image = read_image(elf, project.isa, link_map)
-    unsplit = elf
-    if routed and not trial:
-        try:
-            elf = parse_elf(rewrite(routed, elf, link_map, image), output)
-        except OutOfReach:
-            raise LinkFailed("a copy is more than 1M from its original") from None
-        except Unexpected as problem:
-            raise LinkFailed(str(problem)) from None
-    if trial:
-        output.unlink()
-        map_of(output).unlink()
-    else:
-        output.write_bytes(elf.data)
-    return Linked(
-        elf, image, boot, plan, outcome.words, routed=routed, unsplit=unsplit if routed else None
-    )
+        raise LinkFailed(outcome.words.strip())
+    return outcome.words, [*scripts.values(), *objects, *(o.with_suffix(".s") for o in objects)]
 
 
-def _assemble_boot(project: Project, plan: Plan) -> Path:
-    copies = [
-        copy_symbols(i) for i, name in enumerate(project.patcher.rooms) if plan.fast.get(name)
-    ]
-    return _assemble(project, "boot", project.isa.boot_source(copies))
+def _through_boot_copy(
+    project: Project, plan: Plan, elf: Elf, link_map: LinkMap
+) -> tuple[Elf, Boot]:
+    isa, boot = project.isa, find_boot(elf, project.isa, project.config)
+    if isa.is_loaded_in_place or not any(plan.fast.values()):
+        return elf, boot
+    if project.late_copy:
+        image = read_image(elf, isa, link_map)
+        return elf.patched(call_through_copy(elf, isa, image, project.late_copy)), boot
+    elf = elf.patched(enter_through_copy(elf, isa, boot))
+    return elf, boot if boot.vectors is None else boot._replace(reset=elf.word(boot.vectors + 4))
+
+
+def _with_copies(routed: Routed, linked: Linked) -> Elf:
+    try:
+        return linked.elf.patched(rewrite(routed, linked.elf, linked.link_map, linked.image))
+    except OutOfReach:
+        raise LinkFailed("a copy is more than 1M from its original") from None
+    except Unexpected as problem:
+        raise LinkFailed(str(problem)) from None
 
 
 def _rule_or_copy(rule: Callable[[UnitKey], str | None], key: UnitKey) -> str | None:

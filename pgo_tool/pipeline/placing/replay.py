@@ -40,8 +40,7 @@ def replay(
         if with_copies and (split := _replay_split(project, path, rules, notes)):
             return split
     except LinkFailed as failure:
-        reason = str(failure).strip()
-        notes.append(f"{path}: no hot path is copied: {reason}. Make a new plan.")
+        notes.append(f"{path}: no hot path is copied: {failure}. Make a new plan.")
     if stale and profile:
         cleared = in_the_way(image, profile, plan)
         notes += [

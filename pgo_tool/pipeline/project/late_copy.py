@@ -14,7 +14,7 @@ _POINTER_SLACK = 64
 def find_late_copy(
     config: Config, elf: Elf, isa: InstructionSet, boot: Boot, image: Image, pointers: Pointers
 ) -> LateCopy:
-    name = config.target.copy_before or ""
+    name = config.target.late_copy or ""
     where = f"{config.path}: [target] copy-before: "
     found = [symbol.value for symbol in elf.functions if symbol.name == name]
     index = image.unit_at(isa.code_address(found[0])) if found else None

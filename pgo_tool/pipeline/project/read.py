@@ -114,7 +114,7 @@ def read_project(config: Config, command: LinkCommand, baseline: Path) -> Projec
         spare,
     )
     unwinds_far = is_out_of_reach(elf, machine.fast.values())
-    wants_late_copy = config.target.copy_before and machine.fast
+    wants_late_copy = config.target.late_copy and machine.fast
     if not (wants_late_copy or config.layout.pin_with_callees or unwinds_far):
         return project
     pointers = read_pointers(project)
@@ -155,7 +155,7 @@ def linked_with_relocations(project: Project, failure: type[Exception]) -> Itera
     if not outcome.ok:
         raise failure(
             f"{command.output}: the link fails with --emit-relocs, which shows where the "
-            f"addresses of functions are taken.\n{outcome.words}"
+            f"addresses of functions are taken.\n{outcome.words.strip()}"
         )
     yield output
     output.unlink()

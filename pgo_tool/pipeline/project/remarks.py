@@ -1,4 +1,4 @@
-"""Comments on the code that the project itself has put in RAM."""
+"""Notes on what the project itself does: its sections, and the code that it puts in RAM."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +19,24 @@ def runs_from_slow_memory(project: Project, address: int) -> bool:
 
 def listed_once(names: Sequence[str]) -> str:
     return listed(list(dict.fromkeys(names)), _LISTED)
+
+
+def shared_section_notes(project: Project) -> list[str]:
+    lumps = [
+        unit.source or unit.key.file
+        for unit in project.image.units
+        if unit.key.section == ".text"
+        and not unit.key.member
+        and not unit.source.lower().endswith((".s", ".o", ".obj"))  # Assembly, or start files.
+        and len({function.offset for function in unit.functions}) > 1
+    ]
+    if not lumps:
+        return []
+    others = f" and {len(lumps) - 1} more files" if len(lumps) > 1 else ""
+    return [
+        f"The functions of {lumps[0] or 'the link-time code'}{others} can only move together. "
+        "Compile with -ffunction-sections."
+    ]
 
 
 def own_placement_notes(project: Project, profile: Profile | None) -> list[str]:

@@ -1,29 +1,33 @@
 """Finds the code that would not work from fast memory."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pgo_tool.binary.image import Code
 from pgo_tool.binary.unwind import is_out_of_reach, unwound_functions
-from pgo_tool.model import Span
+from pgo_tool.errors import UsageError
+from pgo_tool.model import Run, Span
 from pgo_tool.pipeline.project.read import Project
 
 _EXTERNAL = Span(0x60000000, 0xE0000000)  # In the address map of every Cortex-M.
 
 
-def external_memory_notes(project: Project) -> list[str]:
-    """The simulator's memories all work from reset, so verification cannot show this."""
-    if project.late_copy or project.boot.vectors is None:
-        return []
-    return [
-        f"{project.config.path}: {name} is at an address for external memory, and is filled at "
-        "reset. If start-up sets up its controller, name a function that runs after that in "
-        "copy-before under [target], or the image will not boot."
-        for name, room in project.machine.fast.items()
-        if _EXTERNAL.holds(room.start)
-    ]
+def require_memory_at_reset(project: Project, runs: Sequence[Run]) -> None:
+    """The simulator's memories all work from reset, so verification cannot show this. Firmware
+    that writes to no peripheral sets up no controller."""
+    config = project.config
+    is_inert = runs and all(run.evidence and not run.evidence.write_count for run in runs)
+    if config.target.copy_before or project.boot.vectors is None or is_inert:
+        return
+    for name, room in project.machine.fast.items():
+        if _EXTERNAL.holds(room.start):
+            raise UsageError(
+                f"{config.path}: {name} is at an address for external memory, which may not work "
+                "until start-up has set up its controller. Under [target], name a function that "
+                'runs after that in copy-before, or write copy-before = "reset" if it needs none.'
+            )
 
 
 def unsafe_units(project: Project) -> dict[int, str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pgo_tool.collector import collector_paused
-from pgo_tool.config.schema import Config
-from pgo_tool.model import Machine, Profile, Rules, Run
+from pgo_tool.model import Machine, Run
+from pgo_tool.pipeline.placing.candidates import Candidate, Profiled
 from pgo_tool.pipeline.placing.relink import Linked
 from pgo_tool.pipeline.project.read import Project
 from pgo_tool.pipeline.results.reasons import Reasons
@@ -30,26 +30,13 @@ from pgo_tool.report.result import (
 _LISTED_CALLERS = 3
 
 
-def weighted_cycles(config: Config, runs: Sequence[Run]) -> float:
-    """Held-out workloads count for nothing: they have no say in which layout is published."""
-    pairs = zip(config.workloads, runs, strict=True)
-    return sum(workload.training_weight * run.cost.cycles for workload, run in pairs)
-
-
 @collector_paused()
-def describe_result(
-    project: Project,
-    linked: Linked,
-    rules: Rules,
-    profile: Profile | None,
-    before: Sequence[Run],
-    after: Sequence[Run],
-    notes: Sequence[str],
-) -> Result:
+def describe_result(job: Profiled, chosen: Candidate, notes: Sequence[str]) -> Result:
+    project, linked, before, after = job.project, chosen.linked, job.baseline.runs, chosen.runs
     config, machine, image = project.config, project.machine, project.image
     old = tally(image, machine, before)
     new, copies = _by_original(project, linked, tally(linked.image, machine, after))
-    reasons = Reasons(project, linked, rules, profile, old, new)
+    reasons = Reasons(project, linked, job.rules, job.profile, old, new)
     untrained = old.instructions @ ((reasons.heat == 0) & [not u.is_veneer for u in image.units])
     workloads = [
         WorkloadResult(
@@ -83,7 +70,7 @@ def describe_result(
     return Result(
         image=project.command.output.name,
         cpu=machine.cpu,
-        algorithm=rules.algorithm,
+        algorithm=job.rules.algorithm,
         published="baseline" if linked.plan.is_empty else "optimized",
         compared=compared(before),
         workloads=workloads,

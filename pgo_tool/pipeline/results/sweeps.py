@@ -4,15 +4,9 @@ from collections.abc import Sequence
 
 from pgo_tool.config.schema import Config
 from pgo_tool.layout.sweep import Sweep
-from pgo_tool.model import (
-    Image,
-    Machine,
-    Profile,
-    Rules,
-    Split,
-    SweepRow,
-)
+from pgo_tool.model import Split, SweepRow
 from pgo_tool.pipeline.advice import Job
+from pgo_tool.pipeline.placing.candidates import Profiled
 
 NOTE_SIZES = range(4 << 10, (80 << 10) + 1, 4 << 10)
 """What the PGO Linker sweeps by default."""
@@ -24,18 +18,13 @@ def sweep_of(job: Job, sizes: Sequence[int]) -> tuple[Sweep, list[SweepRow], lis
     return sweep, sweep.rows([0, *sizes]), sweep.splits(splits_of(job.config))
 
 
-def sweep_figures(
-    config: Config,
-    image: Image,
-    profile: Profile | None,
-    machine: Machine,
-    rules: Rules,
-) -> dict[str, tuple[object, ...]]:
-    """The fields of a result that the sweep fills."""
-    if profile is None:
-        return {}
-    _, rows, splits = sweep_of(Job(config, image, profile, machine, rules, {}), NOTE_SIZES)
-    return {"sweep": tuple(rows), "splits": tuple(splits)}
+def sweep_for_report(link: Profiled) -> tuple[tuple[SweepRow, ...], tuple[Split, ...]]:
+    if link.profile is None:
+        return (), ()
+    project = link.project
+    job = Job(project.config, project.image, link.profile, project.machine, link.rules, {})
+    _, rows, splits = sweep_of(job, NOTE_SIZES)
+    return tuple(rows), tuple(splits)
 
 
 def splits_of(config: Config) -> list[tuple[int, int]]:

@@ -14,8 +14,6 @@ from pgo_tool.errors import FirmwareError
 from pgo_tool.model import align_up
 from pgo_tool.pipeline.placing.relink import Linked
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.toolchain.linker import map_of
-from pgo_tool.toolchain.linkmap import read_map
 
 _LOWEST_TELLING_ADDRESS = 1 << 20  # Below it, any small number may equal one.
 _LOAD_SYMBOL = re.compile(r"sidata|load|lma|etext|rom|source|textdata|init_?data|data_?init", re.I)
@@ -133,7 +131,7 @@ def _stale_tables(project: Project, linked: Linked) -> Iterator[str]:
         for index in np.flatnonzero(np.isin(old.words(section), vacated)).tolist()
     )
     outputs = {section.name for section in old.loaded}
-    places = {s[:3]: s.address for s in read_map(map_of(new.path)).sections if s.size}
+    places = {s[:3]: s.address for s in linked.link_map.sections if s.size}
     for section in project.link_map.sections:
         if section.output in outputs and section[:3] in places:
             end, shift = section.address + section.size, places[section[:3]] - section.address
