@@ -1,3 +1,3 @@
 """Makes firmware faster by placing its code from a profile."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

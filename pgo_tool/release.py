@@ -4,7 +4,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-_SUFFIXES = (".py", ".s", ".toml", ".html")
+_SUFFIXES = (".py", ".s", ".toml", ".html", ".css", ".js")
 
 
 @cache

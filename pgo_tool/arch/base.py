@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
+from importlib.resources import files
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from pgo_tool.binary.elf import Elf
 from pgo_tool.model import Flags, Ints, Veneers
@@ -15,6 +18,15 @@ def signed(value: Number, bits: int) -> Number:
     """The low `bits` of a value, in two's complement."""
     low = value & (1 << bits) - 1
     return low - (low >> (bits - 1) << bits)
+
+
+def instruction_starts(is_code: Flags, looks_wide: Flags) -> Ints:
+    """Where instructions have one or two halfwords: each with an even run of wide-looking ones
+    before it."""
+    index = np.arange(len(is_code))
+    follows_wide = np.r_[False, (is_code & looks_wide)[:-1]]
+    run_start = np.maximum.accumulate(np.where(follows_wide, 0, index))
+    return np.flatnonzero(is_code & ((index - run_start) % 2 == 0))
 
 
 class Ending(IntEnum):
@@ -64,6 +76,12 @@ class Copy(NamedTuple):
     load: str
     start: str
     end: str
+
+
+def boot_template(name: str, copies: Sequence[Copy]) -> str:
+    table = "".join(f"    .word {copy.load}, {copy.start}, {copy.end}\n" for copy in copies)
+    source = files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return source.replace("    /* copies */\n", table)
 
 
 class InstructionSet(ABC):

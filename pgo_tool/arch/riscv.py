@@ -4,7 +4,6 @@ There are no veneers. A call is `auipc` and `jalr`, which the linker shortens to
 """
 
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 
 import numpy as np
 
@@ -16,6 +15,8 @@ from pgo_tool.arch.base import (
     InstructionSet,
     Number,
     References,
+    boot_template,
+    instruction_starts,
     signed,
 )
 from pgo_tool.binary.elf import Elf
@@ -131,11 +132,7 @@ class RiscV(InstructionSet):
     def references(self, address: int, code: bytes, is_code: Flags) -> References:
         """A `jal` counts as extendable. Only its object shows whether the linker made it."""
         halves = np.frombuffer(code[: 2 * len(is_code)] + bytes(6), "<u2").astype(np.int64)
-        # A halfword starts an instruction if an even run of wide-looking ones comes before it.
-        index = np.arange(len(is_code))
-        wide = is_code & (halves[: len(is_code)] & 3 == 3)
-        run_start = np.maximum.accumulate(np.where(np.r_[False, wide[:-1]], 0, index))
-        starts = np.flatnonzero(is_code & ((index - run_start) % 2 == 0))
+        starts = instruction_starts(is_code, halves[: len(is_code)] & 3 == 3)
         half = halves[starts]
         word = half | halves[starts + 1] << 16
         following = halves[starts + 2] | halves[starts + 3] << 16
@@ -176,9 +173,7 @@ class RiscV(InstructionSet):
         return Boot(start, _first_stack(elf, start)) if elf.read(start, 4) else None
 
     def boot_source(self, copies: Sequence[Copy]) -> str:
-        table = "".join(f"    .word {copy.load}, {copy.start}, {copy.end}\n" for copy in copies)
-        source = files(__package__).joinpath("riscv_boot.s").read_text(encoding="utf-8")
-        return source.replace("    /* copies */\n", table)
+        return boot_template("riscv_boot.s", copies)
 
     def assembler_flags(self, driver: str) -> list[str]:
         target = ["--target=riscv32-unknown-elf"] if "clang" in driver else []

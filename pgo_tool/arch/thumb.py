@@ -3,12 +3,22 @@
 import re
 import struct
 from collections.abc import Sequence
-from importlib.resources import files
 
 import numpy as np
 
-from pgo_tool.arch.base import BlockFacts, Boot, Copy, Ending, InstructionSet, References, signed
-from pgo_tool.binary.elf import STT_FUNC, Elf
+from pgo_tool.arch.base import (
+    BlockFacts,
+    Boot,
+    Copy,
+    Ending,
+    InstructionSet,
+    References,
+    boot_template,
+    instruction_starts,
+    signed,
+)
+from pgo_tool.arch.thumb_encode import ALWAYS, LINKING, OutOfReach, branch
+from pgo_tool.binary.elf import Elf
 from pgo_tool.model import Flags, Ints, Veneers, align_up
 
 _FIRST_WIDE = 0xE800
@@ -108,11 +118,7 @@ class Thumb(InstructionSet):
 
     def references(self, address: int, code: bytes, is_code: Flags) -> References:
         halves = np.frombuffer(code[: 2 * len(is_code)] + b"\0\0", "<u2").astype(np.int64)
-        # A halfword starts an instruction if an even run of wide-looking ones comes before it.
-        index = np.arange(len(is_code))
-        wide = is_code & (halves[:-1] >= _FIRST_WIDE)
-        run_start = np.maximum.accumulate(np.where(np.r_[False, wide[:-1]], 0, index))
-        starts = np.flatnonzero(is_code & ((index - run_start) % 2 == 0))
+        starts = instruction_starts(is_code, halves[:-1] >= _FIRST_WIDE)
         a, b = halves[starts], halves[starts + 1]
         pc = address + 2 * starts + 4
         base, up = pc & ~3, np.where(a & 0x80, 1, -1)
@@ -122,11 +128,11 @@ class Thumb(InstructionSet):
         conditional = sign << 20 | j2 << 19 | j1 << 18 | (a & 0x3F) << 12
         low = (b & 0x7FF) << 1
         modified = sign << 11 | (b >> 4 & 0x700) | (b & 0xFF)
-        branch = a & 0xF800 == 0xF000
+        wide = a & 0xF800 == 0xF000
         forms = [
-            (branch & (b & 0x9000 == 0x9000), pc + signed(far | low, 25)),  # bl, b.w
+            (wide & (b & 0x9000 == 0x9000), pc + signed(far | low, 25)),  # bl, b.w
             (
-                branch & (b & 0xD000 == 0x8000) & (a >> 7 & 7 != 7),
+                wide & (b & 0xD000 == 0x8000) & (a >> 7 & 7 != 7),
                 pc + signed(conditional | low, 21),
             ),
             (a & 0xF800 == 0xE000, pc + signed((a & 0x7FF) << 1, 12)),  # b
@@ -194,7 +200,7 @@ class Thumb(InstructionSet):
 
         if vectors is not None:
             return table_at(vectors)
-        functions = {symbol.value for symbol in elf.symbols if symbol.kind == STT_FUNC}
+        functions = {symbol.value for symbol in elf.functions}
         tables = [
             table_at(address)
             for section in elf.loaded
@@ -227,21 +233,17 @@ class Thumb(InstructionSet):
         return next(iter(entered or filter(is_plausible, tables)), None)
 
     def boot_source(self, copies: Sequence[Copy]) -> str:
-        table = "".join(f"    .word {copy.load}, {copy.start}, {copy.end}\n" for copy in copies)
-        source = files(__package__).joinpath("thumb_boot.s").read_text(encoding="utf-8")
         cpu = f"    .set CORTEX_M7, {int(self.cpu == 'cortex-m7')}\n"
-        return cpu + source.replace("    /* copies */\n", table)
+        return cpu + boot_template("thumb_boot.s", copies)
 
     def redirected_call(self, code: bytes, end: int, target: int) -> bytes | None:
         first, second = struct.unpack("<HH", code)
-        offset = self.code_address(target) - end
-        if first & 0xF800 != 0xF000 or second & 0x9000 != 0x9000 or abs(offset) >= 1 << 24:
-            return None  # Neither bl nor b.w, or out of their reach.
-        sign, i1, i2 = (offset >> bit & 1 for bit in (24, 23, 22))
-        second = second & 0xD000 | (1 ^ i1 ^ sign) << 13 | (1 ^ i2 ^ sign) << 11
-        return struct.pack(
-            "<HH", 0xF000 | sign << 10 | offset >> 12 & 0x3FF, second | offset >> 1 & 0x7FF
-        )
+        if first & 0xF800 != 0xF000 or second & 0x9000 != 0x9000:  # Neither bl nor b.w.
+            return None
+        try:
+            return branch(LINKING if second & 0x4000 else ALWAYS, (target & ~1) - end, 4)
+        except OutOfReach:
+            return None
 
     def assembler_flags(self, driver: str) -> list[str]:
         target = ["--target=arm-none-eabi"] if "clang" in driver else []

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from pgo_tool.arch.base import Ending, InstructionSet
+from pgo_tool.arrays import runs_from
 from pgo_tool.binary.elf import Elf
 from pgo_tool.model import BlockIds, Ints
 
@@ -110,9 +111,8 @@ class Flow:
         np.add.at(self._tally, np.array([verdict for verdict, _ in found], np.int64), times)
         ids = np.array([block for _, blocks in found for block in blocks], np.int32)
         lengths = np.array([len(blocks) for _, blocks in found], np.int64)
-        counts = lengths[inverse]
-        shifts = np.cumsum(lengths)[inverse] - np.cumsum(counts)
-        result: BlockIds = ids[np.repeat(shifts, counts) + np.arange(counts.sum())]
+        firsts = np.cumsum(lengths) - lengths
+        result: BlockIds = ids[runs_from(firsts[inverse], lengths[inverse])]
         return result
 
     def _split(self, key: int) -> tuple[int, list[int]]:

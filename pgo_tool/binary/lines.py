@@ -1,13 +1,13 @@
 """Says where an address is in the source, for messages."""
 
-from pgo_tool.binary.elf import STT_FUNC, Elf
+from pgo_tool.binary.elf import Elf
 from pgo_tool.binary.line_table import LineTable
 from pgo_tool.binary.names import readable
 
 
 def describe(elf: Elf, address: int) -> str:
     """For example: parse (0x080001c4, src/main.c:12)."""
-    functions = [s for s in elf.symbols if s.kind == STT_FUNC and s.value & ~1 <= address]
+    functions = [s for s in elf.functions if s.value & ~1 <= address]
     function = max(functions, key=lambda symbol: (symbol.value & ~1, symbol.size), default=None)
     if function is None or elf.file_offset(address) is None:
         return f"no known function (0x{address:08x})"

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgo_tool.arrays import runs_from
 from pgo_tool.layout.pieces import Piece, locate
 from pgo_tool.layout.reuse import Masks
 from pgo_tool.layout.traffic import Traffic
 from pgo_tool.model import BlockIds, Cache, Floats, Image, Ints, Memory
 from pgo_tool.native import native
-from pgo_tool.timing.runs import runs_from
 
 _WORDS = 8
 _MOST_JOINED = 3000

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pgo_tool.arrays import runs_from
 from pgo_tool.layout.heat import block_counts, slow_memory, unit_instructions
 from pgo_tool.model import (
     BlockIds,
@@ -22,7 +23,6 @@ from pgo_tool.model import (
     WorkloadProfile,
 )
 from pgo_tool.native import native
-from pgo_tool.timing.runs import runs_from
 
 _CHUNK = 32
 _FINE_TOTAL = 1e9

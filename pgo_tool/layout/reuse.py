@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pgo_tool.arrays import runs_from
 from pgo_tool.layout.traffic import Traffic
 from pgo_tool.model import BlockIds, Floats, Ints
 from pgo_tool.native import native
-from pgo_tool.timing.runs import runs_from
 
 Masks = NDArray[np.uint64]
 

@@ -103,14 +103,14 @@ def _stall(memory: Memory) -> float:
 def _crossings(
     image: Image, profile: Profile, owners: Ints, slow: Memory, fast: Memory, room: Span
 ) -> Crossings:
-    calls = calls_made(image, profile)
+    calls, counts = calls_made(image, profile)
     caller, callee = owners[profile.units[calls.block]], owners[calls.callee]
     far = np.array(
         [out_of_reach(image, room, image.units[unit].address) for unit in calls.callee.tolist()],
         np.bool_,
     )
     kept = far & (caller != callee)
-    added = calls.count[kept] * image.veneers.instructions
+    added = counts[kept] * image.veneers.instructions
     return Crossings(
         caller[kept],
         callee[kept],

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pgo_tool.arrays import thinned
+from pgo_tool.layout.all_sizes import fill, order_for_all_sizes
 from pgo_tool.layout.heat import block_counts, slow_memory, unit_instructions
 from pgo_tool.layout.pieces import locate, movable_pieces
-from pgo_tool.layout.ranking import fill, order_for_all_sizes
-from pgo_tool.model import BlockIds, Floats, Image, Ints, Machine, Profile, Rules, Split, SweepRow
+from pgo_tool.model import Floats, Image, Ints, Machine, Profile, Rules, Split, SweepRow
 from pgo_tool.timing.cache import Fetcher
 
-_WINDOW = 1 << 18
-_REPLAYED_WINDOWS = 8
+_REPLAYED_STEPS = 1 << 21
 _NOWHERE = -1 << 40  # An address that costs nothing to fetch from.
 _UNSEEN_MISSES = 0.001  # For each instruction: interrupts and other inputs evict hot loops too.
 _FIRST_STEP, _GROWTH = 512, 0.2
@@ -39,8 +39,8 @@ class Sweep:
         self._functions = self._by_piece(np.arange(len(heat)), np.array(starts, np.float64))
         self._addresses = np.array([unit.address for unit in image.units], np.int64)
         self._unit_bytes = np.array([u.size + -u.size % u.align for u in image.units], np.int64)
-        windows = max(_REPLAYED_WINDOWS // len(profile.workloads), 1)
-        self._traces = [_thinned(workload.trace, windows) for workload in profile.workloads]
+        steps = _REPLAYED_STEPS // len(profile.workloads)
+        self._workloads = [replace(w, trace=thinned(w.trace, steps)) for w in profile.workloads]
         leading = self._owners[[*rules.pinned, *rules.preferred]].tolist()
         self._leading = np.array([p for p in dict.fromkeys(leading) if p >= 0], np.int64)
 
@@ -132,10 +132,10 @@ class Sweep:
             misses = block_counts(profile) * blocks.instructions
             return misses * Fetcher(machine).miss_cycles(blocks.start)
         stalls = np.zeros(len(profile.units))
-        for workload, trace in zip(profile.workloads, self._traces, strict=True):
+        for workload in self._workloads:
             fetcher, seen = Fetcher(machine), np.zeros(len(stalls), np.int64)
-            fetcher.fetch(blocks, trace, seen)
-            scale = workload.weight * workload.counts.sum() / max(len(trace), 1)
+            fetcher.fetch(blocks, workload.trace, seen)
+            scale = workload.weight * workload.runs_per_step
             stalls += scale * seen * fetcher.miss_cycles(blocks.start)
         return stalls
 
@@ -157,14 +157,6 @@ class Sweep:
     def _by_piece(self, units: Ints, amounts: Floats) -> Floats:
         totals = np.bincount(self._owners[units] + 1, amounts, len(self._pieces) + 1)
         return totals[1:].astype(np.float64)
-
-
-def _thinned(trace: BlockIds, windows: int) -> BlockIds:
-    count = -(-len(trace) // _WINDOW)
-    if count <= windows:
-        return trace
-    firsts = (np.arange(windows) * count // windows * _WINDOW).tolist()
-    return np.concatenate([trace[first : first + _WINDOW] for first in firsts])
 
 
 def _with_cache(machine: Machine, size: int) -> Machine:

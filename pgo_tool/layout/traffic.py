@@ -31,10 +31,19 @@ class Calls:
     entry: Ints
     veneer: Ints
     """-1 for none."""
-    count: Floats
 
 
-def calls_made(image: Image, profile: Profile) -> Calls:
+def calls_made(image: Image, profile: Profile) -> tuple[Calls, Floats]:
+    """Also how often each is made."""
+    calls, counts = _calls(image, profile), block_counts(profile)
+    if profile.has_order:  # A conditional call is not made each time that its block runs.
+        counts[:] = 0
+        for workload, weight in zip(profile.workloads, _step_weights(profile), strict=True):
+            _count_taken(workload.trace, *_places(profile, calls), weight, counts)
+    return calls, counts[calls.block]
+
+
+def _calls(image: Image, profile: Profile) -> Calls:
     by_site = {
         (index, call.site): call
         for index in np.unique(profile.units).tolist()
@@ -48,13 +57,7 @@ def calls_made(image: Image, profile: Profile) -> Calls:
         for block, end in enumerate(ends)
         if (call := by_site.get(end))
     ]
-    block, callee, entry, veneer = np.array(rows, np.int64).reshape(-1, 4).T
-    counts = block_counts(profile)
-    if profile.has_order:  # A conditional call is not made each time that its block runs.
-        counts[:] = 0
-        for workload, weight in zip(profile.workloads, _step_weights(profile), strict=True):
-            _count_taken(workload.trace, *_places(profile, block, callee, entry), weight, counts)
-    return Calls(block, callee, entry, veneer, counts[block])
+    return Calls(*np.array(rows, np.int64).reshape(-1, 4).T)
 
 
 def plain_traffic(profile: Profile) -> Traffic:
@@ -68,12 +71,12 @@ def plain_traffic(profile: Profile) -> Traffic:
 
 def traffic_of(image: Image, profile: Profile) -> Traffic:
     """What the linked `image` fetches when it does what the profile says."""
-    calls, blocks = calls_made(image, profile), profile.blocks
+    calls, blocks = _calls(image, profile), profile.blocks
     far = calls.veneer >= 0
     veneers, numbers = np.unique(calls.veneer[far], return_inverse=True)
     detour = np.full(len(profile.units), -1, np.int32)
     detour[calls.block[far]] = len(profile.units) + numbers
-    target, place = _places(profile, calls.block, calls.callee, calls.entry)
+    target, place = _places(profile, calls)
     workloads = tuple(
         replace(w, trace=_with_veneers(w.trace, detour, target, place)) for w in profile.workloads
     )
@@ -89,13 +92,13 @@ def traffic_of(image: Image, profile: Profile) -> Traffic:
 
 
 def _step_weights(profile: Profile) -> Floats:
-    return np.array([w.weight * w.counts.sum() / max(len(w.trace), 1) for w in profile.workloads])
+    return np.array([w.weight * w.runs_per_step for w in profile.workloads])
 
 
-def _places(profile: Profile, block: Ints, callee: Ints, entry: Ints) -> tuple[Ints, Ints]:
+def _places(profile: Profile, calls: Calls) -> tuple[Ints, Ints]:
     """Where each block's call leads, and where each block is."""
     target = np.full(len(profile.units), -1, np.int64)
-    target[block] = callee << 32 | entry
+    target[calls.block] = calls.callee << 32 | calls.entry
     return target, profile.units << 32 | profile.blocks.start
 
 

@@ -19,6 +19,7 @@ from pgo_tool.config.checks import ChecksTable
 from pgo_tool.config.schema import Config
 from pgo_tool.errors import FirmwareError, UsageError
 from pgo_tool.findings import Checked
+from pgo_tool.pipeline.project.machine import named_vectors
 from pgo_tool.report.findings import findings_text
 from pgo_tool.report.result import Result
 
@@ -31,7 +32,7 @@ def check_image(elf: Elf, config: Config, name: str) -> Checked:
     table = config.checks or ChecksTable()
     listing = _listing(elf)
     declared = Declarations(listing, table, config.path)
-    entries = find_entries(listing, table, declared, _vectors(elf, config))
+    entries = find_entries(listing, table, declared, named_vectors(elf, config))
     graph = Graph(listing, declared, [*entries.threads, *entries.handlers])
     stacks, findings = check_stack(graph, entries, table)
     findings += check_recursion(graph, table)
@@ -66,10 +67,3 @@ def _listing(elf: Elf) -> Listing:
             "baseline.elf."
         )
     return Listing(elf)
-
-
-def _vectors(elf: Elf, config: Config) -> int | None:
-    symbol = config.target.vectors
-    if symbol is not None and symbol not in elf.addresses:
-        raise UsageError(f"{config.path}: [target] vectors: {elf.path} has no symbol '{symbol}'.")
-    return None if symbol is None else elf.addresses[symbol]

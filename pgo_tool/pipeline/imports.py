@@ -1,6 +1,5 @@
 """Brings in the profiles that were made elsewhere: by another simulator, on a board or earlier."""
 
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +11,10 @@ from pgo_tool.binary.elf import Elf, read_elf
 from pgo_tool.binary.flow import Flow
 from pgo_tool.binary.image import read_image
 from pgo_tool.config.simulation import WorkloadTable
-from pgo_tool.errors import FirmwareError, UsageError
+from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Machine, Profile, Run
 from pgo_tool.profiles.attribute import attribute
+from pgo_tool.profiles.command import run_command
 from pgo_tool.profiles.counts import Matched, profile_of
 from pgo_tool.profiles.formats import COUNTS, STORED, TRACES, format_of
 from pgo_tool.profiles.merge import merge, weighted
@@ -27,7 +27,6 @@ _KEPT_WINDOWS = 32
 _MOST_LOST = 0.5
 _MOST_ODD = 0.25
 _WORTH_A_NOTE = 0.0005
-_QUOTED_OUTPUT = 400
 _REMEDY = (
     "Profile this build, or name the ELF file that was profiled: with image in the workload, or "
     "with `pgo-tool profile`."
@@ -51,7 +50,7 @@ def with_imports(
         with tempfile.TemporaryDirectory() as scratch:
             path = workload.profile or Path(scratch, "profile")
             if workload.command:
-                _run_command(workload, workload.image or subject.elf.path, path)
+                run_command(workload, workload.image or subject.elf.path, path)
             profiles.append(weighted(_import(workload, path, subject, notes), workload.weight))
     merged = merge(profiles) if profiles else None
     if merged and not merged.has_order and any(profile.has_order for profile in profiles):
@@ -116,40 +115,3 @@ def _accepted(matched: Matched, label: str, subject: Subject, notes: list[str]) 
             f"{label}: {matched.changed_share:.1%} of it is in functions that have changed since."
         )
     return matched.profile
-
-
-def _run_command(workload: WorkloadTable, elf: Path, output: Path) -> None:
-    words = [
-        word.replace("{elf}", elf.absolute().as_posix()).replace("{output}", output.as_posix())
-        for word in workload.command
-    ]
-    where = f"workload '{workload.name}'"
-    before = output.stat().st_mtime_ns if output.exists() else None
-    try:
-        done = subprocess.run(
-            words,
-            cwd=workload.folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=workload.timeout,
-        )
-    except OSError as error:
-        raise UsageError(
-            f"{where}: cannot run '{words[0]}': {error.strerror}. "
-            "Write command as a list: the program, then each argument."
-        ) from None
-    except subprocess.TimeoutExpired:
-        raise FirmwareError(
-            f"{where}: its command still ran after {workload.timeout:g} seconds. "
-            "Make it end by itself, or raise timeout."
-        ) from None
-    said = done.stdout[-_QUOTED_OUTPUT:].decode(errors="replace").strip()
-    tail = f"\nIts last output:\n{said}" if said else ""
-    if done.returncode:
-        raise FirmwareError(f"{where}: its command exited with status {done.returncode}.{tail}")
-    if not output.exists() or output.stat().st_mtime_ns == before:
-        raise UsageError(
-            f"{where}: its command wrote no profile. Have it write to {{output}}, or to the file "
-            f"that profile names.{tail}"
-        )

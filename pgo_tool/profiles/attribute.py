@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgo_tool.arrays import thinned
 from pgo_tool.model import (
-    BlockIds,
     Blocks,
     Flags,
     Image,
@@ -17,7 +17,7 @@ from pgo_tool.model import (
 )
 
 _OFFSET_BITS, _SIZE_BITS = 26, 14
-_MOST_STEPS, _STRETCH = 9 << 20, 1 << 16
+_MOST_STEPS = 9 << 20  # In all, so that hundreds of workloads take the search no longer than one.
 
 
 def units_at(image: Image, addresses: Ints) -> Ints:
@@ -52,20 +52,11 @@ def attribute(image: Image, runs: Sequence[Run], weights: Sequence[float]) -> Pr
         counts = np.zeros(len(merged), np.int64)
         counts[ids[kept]] = (run.recording.counts - _waits(run.recording))[kept]
         instructions[ids[kept]] = run.recording.blocks.instructions[kept]
-        trace = ids[_thinned(run.recording.trace, _MOST_STEPS // len(runs))]
+        trace = ids[thinned(run.recording.trace, _MOST_STEPS // len(runs))]
         workloads.append(WorkloadProfile(run.workload, weight, counts, trace[trace >= 0]))
     offsets = merged >> _SIZE_BITS & (1 << _OFFSET_BITS) - 1
     blocks = Blocks(offsets, merged & (1 << _SIZE_BITS) - 1, instructions)
     return Profile(merged >> _SIZE_BITS + _OFFSET_BITS, blocks, tuple(workloads))
-
-
-def _thinned(trace: BlockIds, most: int) -> BlockIds:
-    """Evenly spread stretches, so that hundreds of workloads take the search no longer than one."""
-    if len(trace) <= most:
-        return trace
-    count = max(most // _STRETCH, 1)
-    starts = (2 * np.arange(count) + 1) * (len(trace) - most // count) // (2 * count)
-    return np.concatenate([trace[start : start + most // count] for start in starts])
 
 
 def _waits(recording: Recording) -> Ints:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pgo_tool.arrays import runs_from
 from pgo_tool.model import Cache, Floats, Ints, Machine
-from pgo_tool.timing.runs import runs_from
 
 _BYTES_PER_INSTRUCTION = 5  # Those of a line that a branch skips are fetched too.
 _ROUNDS = 30

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pgo_tool.arch import thumb_encode as encode
+from pgo_tool.arch.thumb_encode import ALWAYS, LINKING
 from pgo_tool.model import Span, align_up
-from pgo_tool.split import encode
-from pgo_tool.split.encode import ALWAYS, LINKING
-from pgo_tool.split.flow import Block, Kind, Op, Place
+from pgo_tool.split.classify import Kind
+from pgo_tool.split.flow import Block, Op, Place
 
 IN_ORIGINAL = 1
 """Added to a target's offset: the original is meant, even where it has a copy."""

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from pgo_tool.arch.thumb_encode import OutOfReach
 from pgo_tool.model import Chain, Profile
-from pgo_tool.split.encode import OutOfReach
-from pgo_tool.split.flow import Block, Flow, Kind
+from pgo_tool.split.classify import Kind
+from pgo_tool.split.flow import Block, Flow
 from pgo_tool.split.program import assemble_chain
 from pgo_tool.split.source import Source
 from pgo_tool.split.steps import Steps

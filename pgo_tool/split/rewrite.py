@@ -5,13 +5,14 @@ An object of ours could not refer to a static function, so the linker only place
 
 from collections.abc import Iterator
 
+from pgo_tool.arch import thumb_encode as encode
 from pgo_tool.binary.elf import Elf
 from pgo_tool.binary.exceptions import Unwinder
 from pgo_tool.model import Image, Span, Unit
-from pgo_tool.split import encode
 from pgo_tool.split.assemble import Fragment
 from pgo_tool.split.flow import Place
-from pgo_tool.split.program import PATCH_BYTES, Routed, SplitProgram
+from pgo_tool.split.program import PATCH_BYTES, SplitProgram
+from pgo_tool.split.routing import Routed
 from pgo_tool.split.source import data_sections
 from pgo_tool.split.unwinding import calls_of, directives, exception_table, unwinds
 from pgo_tool.toolchain.linkmap import LinkMap

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pgo_tool.arch.base import InstructionSet
+from pgo_tool.binary.code_map import CodeMap
 from pgo_tool.binary.elf import STT_SECTION, Elf
 from pgo_tool.binary.exceptions import Unwinder, Unwinding
-from pgo_tool.binary.image import Code
 from pgo_tool.model import Call, Flags, Image, Span
-from pgo_tool.split.flow import Flow, Kind, NotUnderstood, Place, decode
+from pgo_tool.split.classify import Kind, NotUnderstood
+from pgo_tool.split.flow import Flow, Place, decode
 from pgo_tool.toolchain.linkmap import InputSection, LinkMap
 
 _ABSOLUTE_WORD, _MOVW = (2, 38), 47  # R_ARM_ABS32 and R_ARM_TARGET1; R_ARM_THM_MOVW_ABS_NC.
@@ -59,7 +60,7 @@ class Source:
         self.pointed_at: set[Place] = set()
         """What a word in memory leads to."""
         self._flows: dict[int, Flow] = {}
-        self._flags = Code(elf, isa)
+        self._flags = CodeMap(elf, isa)
         self._unwinder = Unwinder(elf)
         self._execute_only = {s.name for s in elf.loaded if s.flags & _SHF_ARM_PURECODE}
         self._entries: dict[int, set[int]] = defaultdict(set)

@@ -23,8 +23,8 @@ def steps_of(profile: Profile) -> Steps:
     joined = np.concatenate([workload.trace for workload in profile.workloads])
     numbers, before, after = _number_steps(joined, np.cumsum(lengths), len(profile.units))
     traces = np.split(numbers, np.cumsum(lengths)[:-1])
-    counts = [
-        np.bincount(trace, minlength=len(before)) * (workload.counts.sum() / max(len(trace), 1))
+    counts: list[Floats] = [
+        np.bincount(trace, minlength=len(before)).astype(np.float64) * workload.runs_per_step
         for trace, workload in zip(traces, profile.workloads, strict=True)
     ]
     return Steps(before.astype(np.int64), after.astype(np.int64), counts, traces)

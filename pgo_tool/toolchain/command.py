@@ -1,7 +1,5 @@
 """Understands a link command well enough to run it again with another output and script."""
 
-import codecs
-import locale
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,17 +8,11 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from pgo_tool.errors import UsageError
-from pgo_tool.limits import read_at_most
-
-MAX_RESPONSE_DEPTH = 16
-MAX_RESPONSE_BYTES = 64 << 20
+from pgo_tool.toolchain.response import expand_responses, quotes_as_windows
 
 _TOOL = re.compile(
     r"(?i)(?:.*-)?(gcc|g\+\+|cc|c\+\+|clang(?:\+\+)?|ld(?:\.\w+)?)(-[\d.]+)?(\.exe)?"
 )
-_RESPONSE_WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s"'\\])+""", re.S)
-_RESPONSE_QUOTING = re.compile(r"""\\(.)|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""", re.S)
-_WINDOWS_WORD = re.compile(r'(?:\\[\\"]|"(?:\\[\\"]|[^"])*+"|[^\s"])+')
 _SCRIPT_SUFFIXES = (".ld", ".lds", ".x")
 # Options whose value we need, each with the names that the driver or the linker knows it by.
 _OPTIONS = re.compile(
@@ -111,14 +103,6 @@ def parse_command(words: Sequence[str]) -> LinkCommand:
     return LinkCommand(program, parse_arguments(rest, quotes_as_windows(program, rest)))
 
 
-def quotes_as_windows(program: Sequence[str], words: Sequence[str]) -> bool:
-    """In its response files. Only lld does by default, and only on Windows."""
-    asked = [word for word in words if word.startswith("--rsp-quoting=")]
-    if asked:
-        return asked[-1].endswith("windows")
-    return os.name == "nt" and "lld" in PureWindowsPath(program[-1]).name.lower()
-
-
 def parse_arguments(words: Sequence[str], as_windows: bool = False) -> tuple[Argument, ...]:
     arguments = []
     stream = _unwrap(words, as_windows)
@@ -138,57 +122,12 @@ def parse_arguments(words: Sequence[str], as_windows: bool = False) -> tuple[Arg
     return tuple(arguments)
 
 
-def split_words(text: str) -> list[str]:
-    """Splits as GCC splits a response file."""
-
-    def unquote(match: re.Match[str]) -> str:
-        return match[1] or re.sub(r"(?s)\\(.)", r"\1", match[2] or match[3] or "")
-
-    return [_RESPONSE_QUOTING.sub(unquote, word) for word in _RESPONSE_WORD.findall(text)]
-
-
-def quote_words(words: Sequence[str]) -> str:
-    return "\n".join('"' + re.sub(r'(["\\])', r"\\\1", word) + '"' for word in words)
-
-
-def split_windows_words(text: str) -> list[str]:
-    """A backslash is itself, except in a run of them before a quote."""
-
-    def unquote(match: re.Match[str]) -> str:
-        return "\\" * (len(match[1]) // 2) + '"' * (len(match[1]) % 2)
-
-    return [re.sub(r'(\\*)"', unquote, word) for word in _WINDOWS_WORD.findall(text)]
-
-
 def _unwrap(words: Sequence[str], as_windows: bool) -> Iterator[tuple[str, bool]]:
-    stream = _expand(words, 0, as_windows)
+    stream = expand_responses(words, as_windows)
     for word in stream:
         if word.startswith("-Wl,"):
-            yield from ((part, True) for part in _expand(word.split(",")[1:], 0, as_windows))
+            yield from ((part, True) for part in expand_responses(word.split(",")[1:], as_windows))
         elif word == "-Xlinker":
             yield next(stream, ""), True
         else:
             yield word, False
-
-
-def _expand(words: Sequence[str], depth: int, as_windows: bool) -> Iterator[str]:
-    for word in words:
-        if not (word.startswith("@") and Path(word[1:]).is_file()):
-            yield word
-        elif depth == MAX_RESPONSE_DEPTH:
-            raise UsageError(
-                f"{word[1:]}: response files nest more than {depth} deep. Remove the loop."
-            )
-        else:
-            split = split_windows_words if as_windows else split_words
-            yield from _expand(split(read_response(Path(word[1:]))), depth + 1, as_windows)
-
-
-def read_response(path: Path) -> str:
-    data = read_at_most(path, MAX_RESPONSE_BYTES, "a response file", "Check the path.")
-    if data.startswith(codecs.BOM_UTF16_LE):  # As PowerShell and MSBuild write them.
-        return data.decode("utf-16", errors="replace")
-    try:
-        return os.fsdecode(data).removeprefix("\ufeff")
-    except UnicodeDecodeError:  # Only on Windows, where GCC takes the system's code page.
-        return data.decode(locale.getencoding(), errors="replace")

@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 from pgo_tool.errors import UsageError
-from pgo_tool.toolchain.command import parse_command, read_response, split_words
+from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.linker import run_tool
+from pgo_tool.toolchain.response import read_response, split_words
 
 _C_SUFFIXES = (".c",)
 _CXX_SUFFIXES = (".C", ".cc", ".cp", ".cpp", ".CPP", ".cxx", ".c++", ".C++")

@@ -9,13 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgo_tool.errors import UsageError
-from pgo_tool.toolchain.command import (
-    LinkCommand,
-    parse_arguments,
-    quote_words,
-    quotes_as_windows,
-    split_words,
-)
+from pgo_tool.toolchain.command import LinkCommand, parse_arguments
+from pgo_tool.toolchain.response import quote_words, quotes_as_windows, split_words
 
 _LONGEST_COMMAND = 30_000  # Windows stops at 32,767 characters.
 _OURS = ("output", "map", "strip", "discard")  # A layout needs the symbols.

@@ -56,9 +56,9 @@ def lld_order(subject, plan, sort):
     """Lets lld 19 order what stays in flash, from the call counts, and reads its map."""
     project, image = subject.project, subject.project.image
     fast = {key for keys in plan.fast.values() for key in keys}
-    calls, weights = calls_made(image, subject.profile), Counter()
+    (calls, counts), weights = calls_made(image, subject.profile), Counter()
     for caller, callee, count in zip(
-        subject.profile.units[calls.block], calls.callee, calls.count, strict=True
+        subject.profile.units[calls.block], calls.callee, counts, strict=True
     ):
         pair = image.units[caller], image.units[callee]
         if count and all(unit.functions and unit.key not in fast for unit in pair):

@@ -15,8 +15,9 @@ from support.tables import WORKLOAD
 
 from pgo_tool.emit.selectors import Selectors
 from pgo_tool.model import UnitKey
-from pgo_tool.toolchain.command import parse_command, quote_words, split_windows_words
+from pgo_tool.toolchain.command import parse_command
 from pgo_tool.toolchain.linkmap import parse_map
+from pgo_tool.toolchain.response import quote_words, split_windows_words
 
 POSIX_MODULES = {"fcntl", "grp", "pty", "pwd", "resource", "shlex", "termios", "tty"}
 POSIX_NAMES = re.compile(

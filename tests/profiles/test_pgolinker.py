@@ -11,8 +11,8 @@ from support.processes import run
 from support.tables import FAST
 
 from pgo_tool.config.priorities import read_priorities
+from pgo_tool.layout.all_sizes import order_for_all_sizes
 from pgo_tool.layout.knapsack import knapsack
-from pgo_tool.layout.ranking import order_for_all_sizes
 
 ROW = (
     r"The total execution from L1 for (\d+)KB of L1 is (\d+\.\d{4})%\nTotal functions in L1 (\d+)\n"

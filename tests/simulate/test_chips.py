@@ -11,8 +11,8 @@ from support.processes import run
 from support.tables import cached_memory, fast_memory
 
 from pgo_tool.arch import instruction_set
+from pgo_tool.binary.code_map import code_flags
 from pgo_tool.binary.elf import read_elf
-from pgo_tool.binary.image import code_flags
 from pgo_tool.errors import FirmwareError
 
 RISCV = [*RV32, "-O2", "-g"]

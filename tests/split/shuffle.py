@@ -2,11 +2,12 @@
 
 import random
 
+from pgo_tool.arch.thumb_encode import OutOfReach
 from pgo_tool.model import Chain, Plan, Slot
 from pgo_tool.pipeline.placing.relink import relink
 from pgo_tool.pipeline.placing.splitting import untouched
-from pgo_tool.split.encode import OutOfReach
-from pgo_tool.split.program import SLOW, Routed, SplitProgram, assemble_chain
+from pgo_tool.split.program import SplitProgram, assemble_chain
+from pgo_tool.split.routing import SLOW, Routed
 
 STUB_BYTES = 8
 

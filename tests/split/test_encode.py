@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pgo_tool.arch import thumb_encode as encode
+from pgo_tool.arch.thumb_encode import ALWAYS, LINKING, OutOfReach
 from pgo_tool.binary.equivalence.decode import Does, decode
-from pgo_tool.split import encode
-from pgo_tool.split.encode import ALWAYS, LINKING, OutOfReach
-from pgo_tool.split.flow import Kind, NotUnderstood, _classify
+from pgo_tool.split.classify import Kind, NotUnderstood, _classify
 
 seeded = settings(max_examples=400)
 conditions = st.integers(0, LINKING)

@@ -8,9 +8,9 @@ from split.shuffle import link_at_random
 from support.images import ITCM
 from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
+from pgo_tool.arch import thumb_encode as encode
 from pgo_tool.pipeline.placing import choice
 from pgo_tool.pipeline.placing.splitting import read_source
-from pgo_tool.split import encode
 
 SPLIT = "split = true"
 CACHED, UNCACHED = cached_memory(256, line=32), uncached_memory(3)

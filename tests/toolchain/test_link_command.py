@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgo_tool.errors import UsageError
-from pgo_tool.toolchain.command import parse_command, quote_words, split_words
+from pgo_tool.toolchain.command import parse_command
+from pgo_tool.toolchain.response import quote_words, split_words
 
 
 @pytest.mark.parametrize(

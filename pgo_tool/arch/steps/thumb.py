@@ -25,8 +25,8 @@ from pgo_tool.arch.steps.base import (
     spoil,
 )
 from pgo_tool.arch.thumb import Thumb
+from pgo_tool.binary.code_map import code_flags
 from pgo_tool.binary.elf import STT_OBJECT, Section
-from pgo_tool.binary.image import code_flags
 from pgo_tool.model import Ints
 
 _SP, _LR, _PC = 13, 14, 15

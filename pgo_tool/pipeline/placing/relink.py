@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pgo_tool.arch.base import Boot
+from pgo_tool.arch.thumb_encode import OutOfReach
 from pgo_tool.binary.elf import Elf, read_elf
 from pgo_tool.binary.image import read_image
 from pgo_tool.binary.unwind import with_sorted_index
@@ -16,9 +17,8 @@ from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Plan, Span, UnitKey
 from pgo_tool.pipeline.project.machine import find_boot
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.split.encode import OutOfReach
-from pgo_tool.split.program import Routed
 from pgo_tool.split.rewrite import Unexpected, placeholder_source, rewrite
+from pgo_tool.split.routing import Routed
 from pgo_tool.toolchain.linker import link_again, map_of, run_tool
 from pgo_tool.toolchain.linkmap import LinkMap, read_map
 

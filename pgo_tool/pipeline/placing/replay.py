@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pgo_tool.arch.thumb_encode import OutOfReach
 from pgo_tool.emit.plan_file import Reached, plan_text, read_chains, read_plan
 from pgo_tool.errors import UsageError
 from pgo_tool.layout.shedding import in_the_way, to_shed
@@ -12,8 +13,8 @@ from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
 from pgo_tool.pipeline.placing.search import fit_whole
 from pgo_tool.pipeline.placing.splitting import read_source, untouched
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.split.encode import OutOfReach
-from pgo_tool.split.program import Routed, SplitProgram
+from pgo_tool.split.program import SplitProgram
+from pgo_tool.split.routing import Routed
 
 
 def replay(

@@ -13,7 +13,8 @@ from pgo_tool.pipeline.placing.relink import Linked, LinkFailed, relink
 from pgo_tool.pipeline.placing.search import fit, free_bytes, link_ordered
 from pgo_tool.pipeline.project.read import Project, linked_with_relocations
 from pgo_tool.split.choice import choose_chains
-from pgo_tool.split.program import SLOW, Routed, SplitProgram
+from pgo_tool.split.program import SplitProgram
+from pgo_tool.split.routing import SLOW, Routed
 from pgo_tool.split.source import Source
 from pgo_tool.split.steps import steps_of
 from pgo_tool.split.translate import translate

@@ -1,25 +1,21 @@
 """Works out the machine: pgo.toml's memories at the script's addresses, less what is in use."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from pgo_tool.arch.base import Boot, InstructionSet
-from pgo_tool.binary.elf import Elf, Section
+from pgo_tool.binary.elf import Elf
 from pgo_tool.config.load import unknown_region
 from pgo_tool.config.schema import Config, MemoryTable
 from pgo_tool.emit.script import Pushed
 from pgo_tool.errors import UsageError
-from pgo_tool.model import Cache, Machine, Memory, Span, align_up
+from pgo_tool.model import Cache, Machine, Memory, Span
+from pgo_tool.pipeline.project.room import room_in
 
-_ALIGNMENT = 8
-_NULL_GUARD = 32  # No function may equal NULL.
 _BANK = 1 << 28
 _PAGE = 4096  # The simulator shares whole pages.
-_DATA = re.compile(r"\.?(?:datas?|relocate)", re.IGNORECASE)
-_BSS = re.compile(r"\.?bss", re.IGNORECASE)
 
 
 class Resolved(NamedTuple):
@@ -30,11 +26,15 @@ class Resolved(NamedTuple):
     """For each such memory that has no budget, what the heap and the stack may grow into."""
 
 
-def find_boot(elf: Elf, isa: InstructionSet, config: Config) -> Boot:
+def named_vectors(elf: Elf, config: Config) -> int | None:
     symbol = config.target.vectors
     if symbol is not None and symbol not in elf.addresses:
         raise UsageError(f"{config.path}: [target] vectors: {elf.path} has no symbol '{symbol}'.")
-    boot = isa.find_boot(elf, None if symbol is None else elf.addresses[symbol])
+    return None if symbol is None else elf.addresses[symbol]
+
+
+def find_boot(elf: Elf, isa: InstructionSet, config: Config) -> Boot:
+    boot = isa.find_boot(elf, named_vectors(elf, config))
     if boot is None:
         raise UsageError(
             f"{elf.path}: cannot find the vector table. Keep it with KEEP() in the linker script, "
@@ -51,7 +51,7 @@ def resolve_machine(
     for table, span in _located(config, elf, regions):
         room = None
         if table.holds:
-            room, data, free = _room(table, span, elf, boot)
+            room, data, free = room_in(table, span, elf, boot)
             if free:
                 spare[table.name] = free
             if data:
@@ -144,50 +144,3 @@ def _span(
         s.span for s in elf.loaded if abs(s.address - code.address) < max(_BANK >> 4, code.size)
     ]
     return Span(min(span.start for span in near), max(span.end for span in near))
-
-
-def _room(
-    table: MemoryTable, span: Span, elf: Elf, boot: Boot
-) -> tuple[Span, Pushed | None, Span | None]:
-    alias = 0 if table.alias is None else table.alias - span.start
-
-    def as_code(address: int) -> int:
-        return address - alias if span.holds(address - alias) else address
-
-    sections = [s._replace(address=as_code(s.address)) for s in elf.sections if s.allocated]
-    inside = [s for s in sections if s.address < span.end and s.span.end > span.start]
-    heaps = [s for s in inside if _takes_the_rest(s, span)]
-    taken = [s.span for s in inside if s not in heaps]
-    taken += [s.load_span for s in elf.loaded if span.holds(s.load) and s.load != s.address]
-    guard = _NULL_GUARD * (span.start == 0) if table.guard is None else table.guard
-    ends = [span.start + guard]
-    for used in sorted(taken):
-        ends.append(max(ends[-1], used.end))
-    starts = [*(used.start for used in sorted(taken)), span.end]
-    gap = max(map(Span, ends, starts), key=lambda gap: gap.size)
-
-    below = [s for s in inside if s.address < gap.start]
-    data = [s for s in below if _DATA.fullmatch(s.name) or (s.writable and not s.executable)]
-    has_stack = boot.stack is not None and span.holds(as_code(boot.stack - 1))
-    is_shared = has_stack or any(_DATA.fullmatch(s.name) or _BSS.fullmatch(s.name) for s in data)
-    start, size, pushed = gap.start, gap.size, None
-    if data and (is_shared or heaps):
-        # The gap is the heap's and the stack's, so the code goes below the data.
-        first = min(data, key=lambda s: (not _DATA.fullmatch(s.name), not s.loaded, s.address))
-        start, size = first.address, size - 2 * max(first.align, _ALIGNMENT)
-        address = next(s.address for s in elf.sections if s.name == first.name)
-        labels = frozenset(s.name for s in elf.symbols if s.value == address)
-        pushed = Pushed(first.name, max(first.align, _ALIGNMENT), labels, address - start)
-    elif heaps:
-        size = 0
-    spare = None
-    if table.budget is None and (pushed or has_stack):
-        size, spare = size // 2, Span(gap.start + alias, gap.end + alias)
-    aligned = align_up(start, _ALIGNMENT)
-    size = min(size - (aligned - start), size if table.budget is None else table.budget)
-    return Span(aligned, aligned + max(size, 0)), pushed, spare
-
-
-def _takes_the_rest(section: Section, memory: Span) -> bool:
-    """Some scripts stretch the heap's section to the end of its memory."""
-    return "heap" in section.name.lower() and not section.loaded and section.span.end == memory.end

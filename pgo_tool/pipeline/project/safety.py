@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pgo_tool.binary.image import Code
+from pgo_tool.binary.code_map import CodeMap
 from pgo_tool.binary.unwind import is_out_of_reach, unwound_functions
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Run, Span
@@ -50,7 +50,7 @@ def _run_from(project: Project, starts: Iterable[int]) -> set[int]:
     """The units that direct calls lead to. It goes function by function, since a fault handler
     often shares its section with the reset handler, which leads everywhere."""
     elf, image, isa = project.elf, project.image, project.isa
-    flags = Code(elf, isa)
+    flags = CodeMap(elf, isa)
     seen: dict[int, int] = {}
     pending = list(starts)
     while pending:

@@ -66,14 +66,14 @@ class Reasons:
         """The direct calls of each unit, by caller."""
         self._calls_within = np.zeros(len(sizes))
         if profile:
-            calls = calls_made(image, profile)
+            calls, counts = calls_made(image, profile)
             origins = profile.units[calls.block]
             for caller, callee, count in zip(
-                origins.tolist(), calls.callee.tolist(), calls.count.tolist(), strict=True
+                origins.tolist(), calls.callee.tolist(), counts.tolist(), strict=True
             ):
                 if caller != callee and round(count):
                     self.callers[callee][caller] += round(count)
-            within = calls.count * (moved[origins] == moved[calls.callee])
+            within = counts * (moved[origins] == moved[calls.callee])
             for ends in (origins, calls.callee):
                 np.add.at(self._calls_within, ends, within * (origins != calls.callee))
 

@@ -25,8 +25,8 @@ def claimed(output: Path) -> Iterator[Path]:
     temporary folder. So there is one in each.
     """
     folder = output.with_name(f"{output.name}.pgo")
-    whose = os.fsencode(f"{os.path.expanduser('~')} {folder.resolve()}")  # noqa: PTH111
-    outer = Path(tempfile.gettempdir(), f"pgo-layout-{hashlib.sha256(whose).hexdigest()[:24]}.lock")
+    home = os.path.expanduser("~")  # noqa: PTH111
+    outer = Path(tempfile.gettempdir(), f"pgo-layout-{_digest(home)}", _digest(folder.resolve()))
     try:
         with FileLock(outer, _LOCK_SECONDS):
             _remove(output)
@@ -40,6 +40,10 @@ def claimed(output: Path) -> Iterator[Path]:
         raise UsageError(
             f"{output}: another build has been linking it for an hour. Stop that one."
         ) from None
+
+
+def _digest(path: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 
 def _remove(output: Path) -> None:

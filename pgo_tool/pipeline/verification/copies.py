@@ -2,8 +2,8 @@
 
 from functools import cache
 
+from pgo_tool.binary.calls import veneer_targets
 from pgo_tool.binary.equivalence.proof import check_equivalence
-from pgo_tool.binary.image import veneer_targets
 from pgo_tool.model import Unit
 from pgo_tool.pipeline.placing.relink import Linked
 from pgo_tool.pipeline.project.read import Project, read_pointers
