@@ -10,7 +10,7 @@ import numpy as np
 
 from pgo_tool.arch.base import InstructionSet
 from pgo_tool.binary.code_map import CodeMap
-from pgo_tool.binary.elf import STT_FUNC, Elf
+from pgo_tool.binary.elf import Elf
 from pgo_tool.binary.objects import Objects
 from pgo_tool.model import Call, Span, Unit
 
@@ -19,10 +19,10 @@ _LONGEST_VENEER = 16
 
 def veneer_targets(elf: Elf, isa: InstructionSet) -> dict[Span, int]:
     """Where each of the linker's veneers is, and the address that it leads to."""
-    starts = sorted({isa.code_address(s.value) for s in elf.symbols if s.kind == STT_FUNC})
+    starts = sorted({isa.code_address(symbol.value) for symbol in elf.functions})
     targets = {}
-    for symbol in elf.symbols:
-        if symbol.kind == STT_FUNC and symbol.name.startswith("__"):
+    for symbol in elf.functions:
+        if symbol.name.startswith("__"):
             start = isa.code_address(symbol.value)
             following = [
                 *starts[(after := bisect_right(starts, start)) : after + 1],

@@ -1,44 +1,49 @@
 """Tells instructions from data, by the mapping symbols."""
 
-from functools import cache
+from collections import defaultdict
 
 import numpy as np
 
 from pgo_tool.arch.base import InstructionSet
-from pgo_tool.binary.elf import STT_OBJECT, Elf, Section
+from pgo_tool.binary.elf import STT_OBJECT, Elf, Section, Symbol
 from pgo_tool.model import Flags, Unit
 
 
-def code_flags(elf: Elf, section: Section, isa: InstructionSet) -> Flags:
-    """Which halfwords of a section are instructions, by its mapping symbols."""
-    index = elf.sections.index(section)
-    marks = sorted(
-        ((s.value - section.address + 1) // 2, s.name.startswith(isa.code_marker))
-        for s in elf.symbols
-        if s.section == index and s.name.startswith((isa.code_marker, "$d"))
-    )
-    if not isa.code_marker:  # CodeMap runs from a symbol to its end, or else to the next object.
-        own = [s for s in elf.symbols if s.section == index and section.executable]
-        edges = [(s.value, s.kind != STT_OBJECT) for s in own]
-        edges += [(s.value + s.size, False) for s in own if s.size]
-        marks = sorted(((address - section.address + 1) // 2, kind) for address, kind in edges)
-    positions, kinds = zip((0, False), *marks, strict=True)
-    halfwords = np.arange(section.size // 2)
-    return np.array(kinds)[np.searchsorted(positions, halfwords, side="right") - 1]
-
-
 class CodeMap:
-    """Tells a unit's instructions from its data. Several sections may have one name."""
-
     def __init__(self, elf: Elf, isa: InstructionSet) -> None:
-        self._elf = elf
-        self.of_section = cache(lambda section: code_flags(elf, section, isa))
+        self._marker = isa.code_marker
+        self._symbols: dict[Section, list[Symbol]] = defaultdict(list)
+        self._named: dict[str, list[Section]] = defaultdict(list)
+        self._flags: dict[Section, Flags] = {}
+        marks = (isa.code_marker, "$d")
+        for symbol in elf.symbols:
+            if symbol.name.startswith(marks) and symbol.section < len(elf.sections):
+                self._symbols[elf.sections[symbol.section]].append(symbol)
+        for section in elf.loaded:
+            self._named[section.name].append(section)
+
+    def of_section(self, section: Section) -> Flags:
+        """Which halfwords are instructions."""
+        if section not in self._flags:
+            marks = [((at - section.address + 1) // 2, kind) for at, kind in self._marks(section)]
+            positions, kinds = zip((0, False), *sorted(marks), strict=True)
+            last_marks = np.searchsorted(positions, np.arange(section.size // 2), side="right") - 1
+            self._flags[section] = np.array(kinds)[last_marks]
+        return self._flags[section]
 
     def of_unit(self, unit: Unit) -> "Flags | None":
-        """None if the unit is not in the image."""
-        for section in self._elf.loaded:
-            if section.name == unit.output and 0 <= unit.address - section.address < section.size:
-                return self.of_section(section)[(unit.address - section.address) // 2 :][
-                    : unit.size // 2
-                ]
+        """None if the unit is not in the image. An orphan's section has the unit's own name."""
+        for section in (*self._named[unit.output], *self._named[unit.key.section]):
+            if 0 <= (offset := unit.address - section.address) < section.size:
+                return self.of_section(section)[offset // 2 :][: unit.size // 2]
         return None
+
+    def _marks(self, section: Section) -> list[tuple[int, bool]]:
+        """The addresses at which code or data starts."""
+        symbols = self._symbols[section]
+        if self._marker:
+            return [(symbol.value, symbol.name.startswith(self._marker)) for symbol in symbols]
+        # Code runs from a symbol to its end, or else to the next object.
+        symbols = symbols if section.executable else []
+        starts = [(symbol.value, symbol.kind != STT_OBJECT) for symbol in symbols]
+        return starts + [(symbol.value + symbol.size, False) for symbol in symbols if symbol.size]

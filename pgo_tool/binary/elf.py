@@ -5,6 +5,7 @@ The tables are read as arrays, since pyelftools needs a second for a large symbo
 
 import os
 import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -180,10 +181,19 @@ class Elf:
 
     def file_offset(self, address: int) -> int | None:
         """Where the byte that runs at `address` is in the file."""
-        for section in self.loaded:
-            if 0 <= address - section.address < section.size:
-                return section.offset + address - section.address
-        return None
+        starts, sections = self._by_address
+        section = sections[bisect_right(starts, address) - 1]
+        return section.offset + address - section.address if section else None
+
+    @cached_property
+    def _by_address(self) -> tuple[list[int], list[Section | None]]:
+        """Runs of addresses, each with its section. Of overlays, the first that is loaded."""
+        starts = sorted({0, *(edge for section in self.loaded for edge in section.span)})
+        sections: list[Section | None] = [None] * len(starts)
+        for section in reversed(self.loaded):
+            first, last = (bisect_left(starts, edge) for edge in section.span)
+            sections[first:last] = [section] * (last - first)
+        return starts, sections
 
     def read(self, address: int, size: int) -> bytes:
         offset = self.file_offset(address)

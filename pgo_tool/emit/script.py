@@ -56,6 +56,8 @@ class Patcher:
     drops_unwind_index: bool = False
     loaded_in_place: bool = False
     """A loader fills fast memory, so its code is loaded where it runs."""
+    orphans: Sequence[UnitKey] = ()
+    """Code that no rule of the script takes. What the plan leaves of it joins the rest."""
 
     def patch(self, plan: Plan) -> dict[str, bytes]:
         """The new text of each script that changes, by the name that the linker was given."""
@@ -183,7 +185,9 @@ class Patcher:
         where = f" >{output.region}" if output.region else ""
         where += f" AT>{output.load_region}" if output.load_region else ""
         yield from (f"}}{where}{segment('PGO_REST')}", "")
-        yield from (f"{REST_SECTION} : {output.subalign}".rstrip(), "{", "  ")
+        yield from (f"{REST_SECTION} : {output.subalign}".rstrip(), "{")
+        yield from (f"  {self.rule(key)}" for key in self.orphans)
+        yield "  "
 
 
 def _advance(offset: int | None) -> str:

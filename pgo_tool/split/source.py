@@ -62,7 +62,7 @@ class Source:
         self._flows: dict[int, Flow] = {}
         self._flags = CodeMap(elf, isa)
         self._unwinder = Unwinder(elf)
-        self._execute_only = {s.name for s in elf.loaded if s.flags & _SHF_ARM_PURECODE}
+        self._execute_only = [s.span for s in elf.loaded if s.flags & _SHF_ARM_PURECODE]
         self._entries: dict[int, set[int]] = defaultdict(set)
         for unit in image.units:
             for call in unit.calls:
@@ -97,7 +97,7 @@ class Source:
         unit = self.image.units[index]
         if unit.fixed or unit.is_veneer or not unit.functions:
             raise NotUnderstood(unit.fixed or "it is no function")
-        if unit.output in self._execute_only:
+        if any(span.holds(unit.address) for span in self._execute_only):
             raise NotUnderstood("it is execute-only, and a copy reads literals")
         callees = (self.image.units[call.callee].name for call in unit.calls)
         if any(name.startswith(_READ_A_TABLE_AFTER_THE_CALL) for name in callees):
@@ -174,7 +174,7 @@ class Source:
             return
         unit, bits, (_, value, _, info) = self.image.units[index], self._elf.word(site), symbol
         if info & 15 == STT_SECTION:
-            may_be_inside = self._elf.sections[info >> 16].name == unit.output
+            may_be_inside = self._elf.sections[info >> 16].span.holds(unit.address)
         else:
             may_be_inside = unit.address <= value < unit.end
         low = bits << 12 & 0xF000 | bits << 1 & 0x800 | bits >> 20 & 0x700 | bits >> 16 & 0xFF

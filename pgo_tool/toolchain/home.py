@@ -40,7 +40,16 @@ class Home:
 
     def takes_generically(self, section: InputSection) -> bool:
         rule = self._rule_for(section)
-        return rule is not None and _is_generic(rule, section)
+        return _is_generic(rule, section) if rule else self.is_orphan(section)
+
+    def is_orphan(self, section: InputSection) -> bool:
+        """Under *(.text) alone, the linker gives each function an output section of its own."""
+        is_alone = section.output == section.name and section.name.startswith(".text.")
+        return is_alone and section.output not in self._outputs
+
+    @cached_property
+    def _outputs(self) -> set[str]:
+        return {output.name for output in self.script.sections}
 
     def _rule_for(self, section: InputSection) -> Rule | None:
         parts = self.parts if section.output == self.output.name else []

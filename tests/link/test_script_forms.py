@@ -57,6 +57,25 @@ def test_code_shares_ram_with_data(firmware, form, linker):
     assert len(firmware.flat()) < len(firmware.flat("fw.elf.pgo/baseline.elf")) + 1024
 
 
+@pytest.mark.parametrize("linker", ["ld", "lld"])
+@pytest.mark.parametrize(
+    ("form", "catch_all"),
+    [("plain", "*(.text*)"), ("regionless", "*(.text*)"), ("picolibc", "*(.text .text.*)")],
+)
+def test_functions_that_no_rule_takes_can_move(firmware, form, catch_all, linker):
+    fast, slow = use_form(firmware, form, linker)
+    firmware.edit_script(catch_all, "*(.text)")
+    firmware.configure(firmware.plan(["mix"], [("scramble", 0x40)]), fast=fast, slow=slow)
+
+    assert "verified against the baseline: output" in firmware.link()
+
+    assert ".text.mix" in firmware.sections("fw.elf.pgo/baseline.elf")
+    sections = firmware.sections()
+    assert firmware.address("mix") in ITCM
+    assert firmware.address("scramble") == sections[".pgo.ordered"].start + 0x40
+    assert firmware.address("cold") in sections[".pgo.rest"]
+
+
 @pytest.mark.parametrize("form", ["mcuxpresso", "chibios"])
 def test_calls_are_found_and_followed_in_any_form(firmware, form):
     use_form(firmware, form)

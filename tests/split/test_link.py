@@ -97,6 +97,18 @@ def test_nearly_full_flash_never_overflows(sparse, free):
     assert bool(copies(sparse)) != ("No hot path is copied" in text)
 
 
+def test_functions_that_no_rule_takes_are_split_as_well(sparse):
+    sparse.link()
+    usual = sparse.cycles
+    sparse.edit_script("*(.text*)", "")
+
+    sparse.link()
+
+    assert ".text.stage3" in sparse.sections("fw.elf.pgo/baseline.elf")
+    assert copies(sparse)
+    assert sparse.cycles == pytest.approx(usual, rel=0.05)
+
+
 def test_an_excluded_function_is_left_alone(sparse):
     sparse.configure(SPLIT + '\nexclude = ["stage3"]', fast=SMALL, slow=CACHED)
     sparse.link()

@@ -25,7 +25,7 @@ from pgo_tool.arch.steps.base import (
     spoil,
 )
 from pgo_tool.arch.thumb import Thumb
-from pgo_tool.binary.code_map import code_flags
+from pgo_tool.binary.code_map import CodeMap
 from pgo_tool.binary.elf import STT_OBJECT, Section
 from pgo_tool.model import Ints
 
@@ -46,7 +46,7 @@ class Steps(Decoder):
 
     def split(self, section: Section, starts: Ints) -> tuple[Ints, Ints]:
         halves = self.halfwords(section)
-        is_code = code_flags(self.elf, section, _THUMB)
+        is_code = CodeMap(self.elf, _THUMB).of_section(section)
         at = instruction_starts(is_code, halves[:-1] >= 0xE800, (starts - section.address) // 2)
         first = halves[at]
         words = np.where(first >= 0xE800, first << 16 | halves[at + 1], first)

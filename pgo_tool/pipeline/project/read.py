@@ -13,7 +13,7 @@ from pgo_tool.binary.pointers import Pointers
 from pgo_tool.binary.unwind import is_out_of_reach
 from pgo_tool.config.schema import Config
 from pgo_tool.emit.boot import LateCopy
-from pgo_tool.emit.script import Patcher
+from pgo_tool.emit.script import Patcher, Pushed
 from pgo_tool.emit.selectors import Selectors
 from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Machine, Memory, Run, Span, UnitKey
@@ -72,61 +72,80 @@ def read_project(config: Config, command: LinkCommand, baseline: Path) -> Projec
     sections = {(s.output, s.address): s for s in link_map.sections if s.size}
     code = [sections.get((unit.output, unit.address)) for unit in image.units]
     home = find_home(script, [section for section in code if section])
-    selectors = Selectors(link_map)
-    leading = tuple(_leading(home, link_map, boot, isa))
-
-    def why_fixed(key: UnitKey, section: InputSection | None) -> str | None:
-        if section and (memory := machine.memory_at(section.address)) and memory.room:
-            return IN_FAST_MEMORY
-        if not section or not home.takes_generically(section):
-            return "the project's script places it"
-        if any(key[:3] == other[:3] for other in leading):
-            return "the image starts with it"
-        return None if selectors.rule(key) else "no script pattern tells it from another section"
-
-    units = tuple(
-        replace(unit, fixed=why_fixed(unit.key, section) or unit.fixed)
+    patcher = _patcher(home, elf, isa, boot, link_map, machine, pushed)
+    units = [
+        replace(unit, fixed=_why_fixed(unit.key, section, machine, patcher) or unit.fixed)
         for unit, section in zip(image.units, code, strict=True)
-    )
-    line = max([_SMALLEST_LINE, *(m.cache.line for m in machine.memories if m.cache)])
-    whole = elf.section(home.output.name)
-    shifted = whole is not None and whole.load != whole.address
-    if whole and shifted:
-        line = max(line, whole.align)
-    patcher = Patcher(
-        home, selectors.rule, machine.fast, line, leading, pushed, link_map.linker, shifted
-    )
-    patcher = replace(patcher, loaded_in_place=isa.is_loaded_in_place)
-    image = replace(image, units=units)
-    spans = tuple(regions.values())
+    ]
+    orphans = [i for i, s in enumerate(code) if s and home.is_orphan(s) and not units[i].fixed]
+    for index in orphans:
+        units[index] = replace(units[index], output=home.output.name)
     project = Project(
         config,
         command,
         baseline.parent,
         isa,
         elf,
-        image,
+        replace(image, units=tuple(units)),
         boot,
         machine,
-        spans,
-        patcher,
+        tuple(regions.values()),
+        replace(patcher, orphans=[units[index].key for index in orphans]),
         link_map,
         spare,
     )
-    unwinds_far = is_out_of_reach(elf, machine.fast.values())
-    wants_late_copy = config.target.late_copy and machine.fast
+    return _with_pointers(project)
+
+
+def _patcher(
+    home: Home,
+    elf: Elf,
+    isa: InstructionSet,
+    boot: Boot,
+    link_map: LinkMap,
+    machine: Machine,
+    pushed: dict[str, Pushed],
+) -> Patcher:
+    line = max([_SMALLEST_LINE, *(m.cache.line for m in machine.memories if m.cache)])
+    whole = elf.section(home.output.name)
+    shifted = whole is not None and whole.load != whole.address
+    return Patcher(
+        home,
+        Selectors(link_map).rule,
+        machine.fast,
+        max(line, whole.align) if whole and shifted else line,
+        tuple(_leading(home, link_map, boot, isa)),
+        pushed,
+        link_map.linker,
+        shifted,
+        loaded_in_place=isa.is_loaded_in_place,
+    )
+
+
+def _why_fixed(
+    key: UnitKey, section: InputSection | None, machine: Machine, patcher: Patcher
+) -> str | None:
+    if section and (memory := machine.memory_at(section.address)) and memory.room:
+        return IN_FAST_MEMORY
+    if not section or not patcher.home.takes_generically(section):
+        return "the project's script places it"
+    if any(key[:3] == other[:3] for other in patcher.leading):
+        return "the image starts with it"
+    return None if patcher.rule(key) else "no script pattern tells it from another section"
+
+
+def _with_pointers(project: Project) -> Project:
+    config, elf, fast = project.config, project.elf, project.machine.fast
+    unwinds_far = is_out_of_reach(elf, fast.values())
+    wants_late_copy = config.target.late_copy and fast
     if not (wants_late_copy or config.layout.pin_with_callees or unwinds_far):
         return project
-    pointers = read_pointers(project)
+    pointers, late_copy = read_pointers(project), None
+    if wants_late_copy:
+        late_copy = find_late_copy(config, elf, project.isa, project.boot, project.image, pointers)
     is_unread = unwinds_far and not pointers.unwind_index_is_read
-    return replace(
-        project,
-        pointers=pointers,
-        patcher=replace(patcher, drops_unwind_index=is_unread),
-        late_copy=find_late_copy(config, elf, isa, boot, image, pointers)
-        if wants_late_copy
-        else None,
-    )
+    patcher = replace(project.patcher, drops_unwind_index=is_unread)
+    return replace(project, pointers=pointers, patcher=patcher, late_copy=late_copy)
 
 
 def leaving_room(project: Project, runs: Sequence[Run]) -> Project:
