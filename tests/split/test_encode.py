@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pgo_tool.arch import thumb_encode as encode
 from pgo_tool.arch.thumb_encode import ALWAYS, LINKING, OutOfReach
 from pgo_tool.binary.equivalence.decode import Does, decode
-from pgo_tool.split.classify import Kind, NotUnderstood, _classify
+from pgo_tool.split.classify import Kind, NotUnderstood, classify
 
 seeded = settings(max_examples=400)
 conditions = st.integers(0, LINKING)
@@ -98,7 +98,7 @@ def assert_classified_as_capstone_reads_it(bits):
     if found.text == encode.pack(bits).hex():  # No instruction.
         return
     try:
-        kind, distance, width = _classify(bits, found.text + " ")
+        kind, distance, width = classify(bits, found.text + " ")
     except NotUnderstood:
         return
     if kind not in SAME:

@@ -7,13 +7,14 @@ import pytest
 from split.subject import Subject, use
 from support.compilers import FPU
 
+from pgo_tool.arch import thumb_encode as encode
 from pgo_tool.binary.elf import parse_elf
 from pgo_tool.binary.equivalence.code import Code, code_runs
 from pgo_tool.binary.equivalence.decode import Does
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Span
 from pgo_tool.pipeline.verification.copies import check_copies
-from pgo_tool.split import assemble, encode, rewrite
+from pgo_tool.split import assemble, rewrite
 
 
 @pytest.fixture
