@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from pgo_tool.emit.foreign import BANNER, Layout, identifier
 from pgo_tool.errors import UsageError
@@ -21,8 +21,12 @@ def write(layout: Layout) -> str:
     for memory, units in layout.fast.items():
         paths = {unit.key: _path(*layout.sources.get(unit.key, ("", ""))) for unit in units}
         known = (bool(_SAFE_PATH.fullmatch(paths[unit.key])) for unit in units)
+        units = layout.keep(units, known, "Zephyr cannot be told their source")
+        is_here = [Path(paths[unit.key]).is_file() for unit in units]
+        if any(is_here):  # The others were compiled elsewhere, as the C library was.
+            units = layout.keep(units, is_here, "their source is not on this machine")
         by_file = defaultdict(list)
-        for unit in layout.named(layout.keep(units, known, "Zephyr cannot be told their source")):
+        for unit in layout.named(units):
             by_file[paths[unit.key]].append(re.sub(r"[.$]", r"[\g<0>]", unit.name))
         lines += [
             f'zephyr_code_relocate(FILES "{path}" LOCATION {identifier(memory)} NOKEEP\n'

@@ -21,6 +21,10 @@ class Traffic:
     weights: Floats
     """What one step of that part stands for."""
 
+    @property
+    def parts(self) -> list[tuple[BlockIds, float]]:
+        return list(zip(np.split(self.trace, self.ends[:-1]), self.weights.tolist(), strict=True))
+
 
 @dataclass(frozen=True)
 class Calls:

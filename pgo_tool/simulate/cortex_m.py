@@ -13,7 +13,7 @@ from pgo_tool.simulate.bus import Bus
 from pgo_tool.simulate.core_timers import CycleCounter, SysTick
 from pgo_tool.simulate.cortex_m_cores import CORES, reset_values
 from pgo_tool.simulate.cortex_m_exceptions import MASKS, STATUS, THUMB_STATE, Exceptions
-from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.ends import Fault, breakpoint_at
 from pgo_tool.simulate.engine import Engine
 from pgo_tool.simulate.memory import PAGE
 from pgo_tool.simulate.nvic import FIRST_IRQ, SCR, SVCALL, VTOR, Nvic
@@ -35,7 +35,6 @@ _SUPERVISOR_CALL, _BREAKPOINT, _EXCEPTION_EXIT = 2, 7, 8
 _NO_COPROCESSOR = 17
 _FAULTS = {
     3: "it jumped to an address that cannot hold code",
-    _BREAKPOINT: "it hit a breakpoint",
     _NO_COPROCESSOR: "it ran a floating-point instruction that the processor lacks",
     19: "it overflowed its stack limit",
     22: "it made an unaligned access",
@@ -145,6 +144,8 @@ class CortexM(Processor):
             and not self._uc.reg_read(arm.UC_ARM_REG_EPSR) & _IT_STATE
         ):
             self.engine.jump(pc + 4 | 1)
+        elif number == _BREAKPOINT:
+            raise breakpoint_at(pc)
         else:
             raise Fault(_FAULTS.get(number, f"it raised exception {number}"), pc)
 

@@ -12,6 +12,15 @@ class Fault(Exception):
         self.remedy = remedy
 
 
+def breakpoint_at(address: int) -> Fault:
+    return Fault(
+        "it hit a breakpoint",
+        address,
+        "If its work is done by then, as in the Pico SDK's _exit, name that function in the "
+        'workload: stop = { at = "_exit" }. If not, mend the firmware.',
+    )
+
+
 class Stop(Exception):
     """The run is over. It has a status if the firmware exited."""
 

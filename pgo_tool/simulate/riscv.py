@@ -10,7 +10,7 @@ from pgo_tool.arch.riscv import DISPLACED_BYTES, SYSTEM, split_instructions
 from pgo_tool.model import Span
 from pgo_tool.simulate.bindings import Registers
 from pgo_tool.simulate.bus import Bus
-from pgo_tool.simulate.ends import Fault
+from pgo_tool.simulate.ends import Fault, breakpoint_at
 from pgo_tool.simulate.engine import Engine
 from pgo_tool.simulate.memory import WORD
 from pgo_tool.simulate.processor import Parts, Processor
@@ -95,7 +95,7 @@ class RiscVHart(Processor):
                 self._result.write(self._semihost(operation, parameter, pc))
                 pc += 4
             else:  # Unicorn refuses no other instruction in this way.
-                raise Fault("it hit a breakpoint", pc)
+                raise breakpoint_at(pc)
 
     def _set_pending(self, irq: int, pending: bool) -> None:
         if pending and irq not in self._pending:

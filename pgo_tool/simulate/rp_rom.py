@@ -23,6 +23,7 @@ _WORDS = struct.Struct("<4I")
 
 Routine = tuple[str, str, Callable[..., Any]]
 """The formats of the arguments and of the results, both from r0 on, and the work."""
+_NOTHING: Routine = "", "", lambda: ()
 
 
 class Rom:
@@ -33,7 +34,7 @@ class Rom:
         self._unknown = self._add(("", "", self._refuse))
         memory = engine.memory
         if chip == "rp2350":
-            self._entries = {b"SR": self._add(("", "", lambda: ()))}  # Resets the ROM's own state.
+            self._entries = {b"SR": self._add(_NOTHING)}  # Resets the ROM's own state.
             where, lookup = _RP2350_LOOKUP, self._add(("2s", "I", self._look_up))
         else:
             self._entries = {code: self._add(routine) for code, routine in self._helpers().items()}
@@ -66,6 +67,8 @@ class Rom:
             b"T3": ("I", "I", lambda value: (value & -value).bit_length() - 1 if value else 32),
             **dict.fromkeys((b"MS", b"S4"), memset),
             **dict.fromkeys((b"MC", b"C4"), memcpy),
+            # What frames a command to the flash, as when the SDK asks for its unique ID.
+            **dict.fromkeys((b"IF", b"EX", b"FC", b"CX"), _NOTHING),
         }
 
     def _add(self, routine: Routine) -> int:

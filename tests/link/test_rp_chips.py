@@ -49,6 +49,11 @@ int main(void)
     AT(0xd0000060) = -17, AT(0xd0000064) = 5;
     CHECK(AT(0xd0000070) == -17u / 5);
     CHECK(alarm_works(0x40054000, 0x38));
+    CALL(void, find("IF")), CALL(void, find("EX"));
+    AT(0x18000060) = 0x4b;
+    CHECK(AT(0x18000028) == 0xe && !AT(0x18000060));
+    CALL(void, find("FC")), CALL(void, find("CX"));
+    show(77);
     CALL(void, find("UB"), 0, 0);
 }
 """
@@ -59,6 +64,7 @@ int main(void)
     find('S' | 'R' << 8, 4)(1);
     __asm__ volatile("mcrr p0, #4, %0, %0, c0; mrc p4, #0, r0, c0, c0, #1" : : "r"(1) : "r0");
     CHECK(alarm_works(0x400b0000, 0x40));
+    show(77);
     find('R' | 'B' << 8, 4)(0);
 }
 """
@@ -75,4 +81,7 @@ def test_every_check_passes_up_to_a_rom_function_that_is_not_modelled(firmware, 
     firmware.edit_script("0x08000000", "0x10000000")
     firmware.configure(target=f'[target]\npreset = "{chip}"', fast="", slow="", workload=WORKLOAD)
 
-    assert "it calls a function of the boot ROM that is not modelled" in firmware.refused(1)
+    message = firmware.refused(1)
+
+    assert "it calls a function of the boot ROM that is not modelled" in message
+    assert message.rstrip().endswith("4d")

@@ -185,6 +185,14 @@ def test_a_read_only_installation_with_nowhere_to_keep_compiled_loops(firmware, 
     assert Path("got.json").read_bytes() == Path("wanted.json").read_bytes()
 
 
+def test_an_output_that_is_no_file_is_left_alone(firmware):
+    os.mkfifo("pipe")
+
+    assert "a device or a pipe" in firmware.tool("link", "--", *firmware.command("pipe")).refusal(2)
+
+    assert Path("pipe").is_fifo()
+
+
 def test_an_input_that_is_edited_during_the_link(firmware):
     wrapped_driver(firmware, "*optimized.elf*", "cp next.toml pgo.toml; rm armed")
     firmware.configure(fast=f"{FAST}budget = 80")

@@ -1,6 +1,7 @@
 """Layouts from profiles that were made elsewhere, or earlier."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -37,10 +38,28 @@ def test_a_link_runs_the_user_s_command(bench):
     command = json.dumps(bench.qemu_command("{elf}", "{output}"))
     bench.configure(workload=f"{WORKLOAD}command = {command}")
 
-    bench.firmware.link()
+    text = bench.firmware.link()
 
     assert len(bench.firmware.functions_in(range(0x20100000, 0x20100800))) > 5
     assert run(*bench.qemu_command("fw.elf")) == run(*bench.qemu_command())
+    replayed = re.search(r"from ([\d,]+) to ([\d,]+) modelled", text).groups()
+    simulated = [cost(bench, elf).cycles for elf in ("plain.elf", "fw.elf")]
+    assert [int(n.replace(",", "")) for n in replayed] == pytest.approx(simulated, rel=0.03)
+
+
+def test_a_layout_that_the_trace_shows_to_be_slower_is_not_published(bench):
+    bench.done("profile", "plain.elf", "-o", "stored.json")
+    bench.configure(workload=WORKLOAD + 'profile = "stored.json"', layout='algorithm = "O1"')
+    slow_ram = (
+        Path("pgo.toml")
+        .read_text()
+        .replace('holds = ["code"]', 'holds = ["code"]\nmiss-cycles = 99')
+    )
+    bench.write("pgo.toml", slow_ram)
+
+    assert "no better than the baseline" in bench.firmware.link()
+
+    assert not bench.firmware.functions_in()
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """pgo-tool layout. Each format goes to its real consumer where that can be installed."""
 
+import os
 import re
 import shutil
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -127,6 +129,28 @@ def test_lld_follows_the_ordering_file(bench):
 
     order = [n for n, _ in sorted(bench.firmware.symbols(), key=lambda s: s[1]) if n[0] == "f"]
     assert order[order.index("f30") :][:3] == ["f30", "f2", "f50"]
+
+
+def test_zephyr_is_not_told_of_a_source_that_was_compiled_elsewhere(twins):
+    Path("left.c").unlink()
+
+    assert "left.c" not in written(twins, "zephyr")
+
+    assert "not on this machine: twin" in twins.said
+
+
+def test_an_output_is_written_through_a_pipe_and_a_symbolic_link(twins):
+    expected = written(twins, "lld")
+    Path("out").unlink()
+    Path("out").symlink_to("real")
+    assert written(twins, "lld") == Path("real").read_text() == expected
+
+    os.mkfifo("pipe")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(Path("pipe").read_text)
+        twins.done("layout", "plain.elf", "hot.csv", "--format", "lld", "-o", "pipe")
+    assert received.result() == expected
+    assert Path("pipe").is_fifo()
 
 
 def test_zephyr_s_calls_parse_in_cmake_and_select_the_sections(twins):

@@ -5,6 +5,9 @@ from functools import partial
 
 from pgo_tool.emit.plan_file import read_reached
 from pgo_tool.errors import UsageError
+from pgo_tool.layout.heat import slow_memory
+from pgo_tool.layout.score import replayed_cycles
+from pgo_tool.layout.traffic import moved_profile
 from pgo_tool.pipeline.placing.candidates import Candidate, Profiled
 from pgo_tool.pipeline.placing.kept import reached, start_from
 from pgo_tool.pipeline.placing.relink import Linked, LinkFailed
@@ -13,6 +16,7 @@ from pgo_tool.pipeline.placing.search import link_best
 from pgo_tool.pipeline.placing.splitting import link_split
 from pgo_tool.pipeline.storage.cached import searched
 from pgo_tool.pipeline.verification.acceptance import accept
+from pgo_tool.words import growth
 
 
 def choose(job: Profiled, step: Callable[[str], None], notes: list[str]) -> Candidate:
@@ -24,13 +28,32 @@ def choose(job: Profiled, step: Callable[[str], None], notes: list[str]) -> Cand
         chosen = start_from(kept, job, notes, search)
     else:
         chosen = search(notes)
-    asked_for = rules.pinned or rules.preferred or config.layout.plan or config.imported
-    is_better = job.cycles(chosen.runs) < job.cycles(baseline.runs)
-    if not (asked_for or is_better or chosen.linked is baseline.linked):
+    if chosen.linked is baseline.linked:
+        return chosen
+    asked_for = rules.pinned or rules.preferred or config.layout.plan
+    if not (_is_better(job, chosen, notes) or asked_for):
         notes.append("The layout is no better than the baseline, so the baseline is published.")
         return baseline._replace(reached=chosen.reached)
     chosen.linked.restore_files()
     return chosen
+
+
+def _is_better(job: Profiled, chosen: Candidate, notes: list[str]) -> bool:
+    """An imported profile cannot be run again. It is replayed if it has an order, or trusted."""
+    project, profile = job.project, job.profile
+    if not project.config.imported:
+        return job.cycles(chosen.runs) < job.cycles(job.baseline.runs)
+    if not (profile and profile.has_order and slow_memory(project.image, project.machine)):
+        return True
+    old, new = (
+        replayed_cycles(image, moved_profile(profile, project.image, image), project.machine)
+        for image in (project.image, chosen.linked.image)
+    )
+    notes.append(
+        f"Replayed on the new layout, the profile goes from {old:,.0f} to {new:,.0f} modelled "
+        f"cycles ({growth(old, new)}), without the boot copy."
+    )
+    return new < old
 
 
 def _search(job: Profiled, step: Callable[[str], None], notes: list[str]) -> Candidate:

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pgo_tool.errors import UsageError
-from pgo_tool.pipeline.storage.files import PARTIAL
+from pgo_tool.pipeline.storage.files import PARTIAL, is_special
 
 LOCK_NAME = "lock"
 
@@ -24,6 +24,8 @@ def claimed(output: Path) -> Iterator[Path]:
     A clean may delete a lock in that folder, and other users and containers do not see one in the
     temporary folder. So there is one in each.
     """
+    if is_special(output):
+        raise UsageError(f"{output}: this is a device or a pipe. Give -o the name of a file.")
     folder = output.with_name(f"{output.name}.pgo")
     home = os.path.expanduser("~")  # noqa: PTH111
     outer = Path(tempfile.gettempdir(), f"pgo-layout-{_digest(home)}", _digest(folder.resolve()))
