@@ -6,6 +6,7 @@ neighbours at a time, which moves nothing else.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from pgo_tool.layout.addresses import Placed, pack
 from pgo_tool.layout.conflicts import OUT, Annealer
 from pgo_tool.layout.pieces import Piece
 from pgo_tool.model import Floats, Ints, Span, align_up
+from pgo_tool.native import native
 
 _URGENCY = 0.15  # An item with much at stake goes early, while there are still good places.
 _FRESH_PRICES = 3
 _WINDOW = 6
 _WASTE_WEIGHT = 6  # Lines that a piece need not have touched crowd its neighbours too.
+_ANY_PHASE = -1
+
+_Way = tuple[float, int, int, int]
+"""Its cost, its end, its last piece, and the way before that."""
 
 
 @dataclass(frozen=True)
@@ -100,49 +106,89 @@ class Compaction:
         return placed
 
     def _reorder(self, window: Placed, numbers: Sequence[int | None], span: Span) -> Placed:
-        annealer, line, sets = self.annealer, self.line, self.annealer.sets
-        live = {k: int(self.items[n]) for k, n in enumerate(numbers) if n is not None}
-        for item in live.values():
-            annealer.move(item, OUT)
-        prices = {k: annealer.prices(item).tolist() for k, item in live.items()}
-        phases = {k: int(self.phases[n]) for k, n in enumerate(numbers) if n is not None}
-        wastes = {k: self.wastes[n].tolist() for k, n in enumerate(numbers) if n is not None}
-
-        def set_of(k: int, address: int) -> int:
-            return (address - phases[k] + line // 2) // line % sets
-
-        def price(k: int, address: int) -> float:
-            if k not in live:
-                return 0.0
-            waste = wastes[k][address % line * len(wastes[k]) // line]
-            return float(prices[k][set_of(k, address)] * (1 + _WASTE_WEIGHT * waste))
-
-        # The cheapest way to lay each subset from the window's start, by where it ends.
-        layer: dict[tuple[int, int], tuple[float, tuple[tuple[int, int], ...]]]
-        layer = {(0, span.start): (0.0, ())}
-        free = span.size - sum(piece.size for piece, _ in window)
-        for _ in window:
-            before, layer = layer, {}
-            for (subset, cursor), (cost, laid) in before.items():
-                used = cursor - span.start - sum(window[k][0].size for k, _ in laid)
-                for k, (piece, _) in enumerate(window):
-                    if subset >> k & 1:
-                        continue
-                    near = align_up(cursor, piece.align)
-                    for address in {near, near + (phases.get(k, near) - near) % line}:
-                        key, total = (
-                            (subset | 1 << k, address + piece.size),
-                            cost + price(k, address),
-                        )
-                        if used + address - cursor <= free and (
-                            key not in layer or total < layer[key][0]
-                        ):
-                            layer[key] = total, (*laid, (k, address))
-        kept = tuple((k, address) for k, (_, address) in enumerate(window))
-        _, best = min(
-            [(sum(price(*entry) for entry in kept), kept), *layer.values()], key=lambda way: way[0]
+        annealer, count = self.annealer, len(window)
+        live = {k: n for k, n in enumerate(numbers) if n is not None}
+        costs = _Costs(
+            np.zeros((count, annealer.sets)),
+            np.zeros((count, self.wastes.shape[1])),
+            np.full(count, _ANY_PHASE),
+            self.line,
         )
-        for k, address in best:
+        for number in live.values():
+            annealer.move(self.items[number], OUT)
+        for k, number in live.items():
+            costs.prices[k] = annealer.prices(self.items[number])
+            costs.wastes[k], costs.phases[k] = self.wastes[number], self.phases[number]
+        sizes, aligns, addresses = np.array([(p.size, p.align, at) for p, at in window]).T.copy()
+        _cheapest_order(costs, sizes, aligns, addresses, span.end)
+        order = np.argsort(addresses, kind="stable").tolist()
+        for k in order:
             if k in live:
-                annealer.move(live[k], set_of(k, address))
-        return [(window[k][0], address) for k, address in best]
+                annealer.move(self.items[live[k]], _first_set(costs, k, addresses[k]))
+        return [(window[k][0], int(addresses[k])) for k in order]
+
+
+class _Costs(NamedTuple):
+    """A row for each piece of a window."""
+
+    prices: Floats
+    wastes: Floats
+    phases: Ints
+    line: int
+
+
+@native
+def _first_set(costs: _Costs, k: int, address: int) -> int:
+    return int((address - costs.phases[k] + costs.line // 2) // costs.line % costs.prices.shape[1])
+
+
+@native
+def _cost(costs: _Costs, k: int, address: int) -> float:
+    waste = costs.wastes[k, address % costs.line * costs.wastes.shape[1] // costs.line]
+    return float(costs.prices[k, _first_set(costs, k, address)] * (1 + _WASTE_WEIGHT * waste))
+
+
+@native
+def _cheapest_order(costs: _Costs, sizes: Ints, aligns: Ints, addresses: Ints, end: int) -> None:
+    """Changes `addresses`, if the pieces cost less in another order between the first and `end`.
+
+    A way lays a subset of them from the start. Of the ways that end alike, the cheapest is kept.
+    """
+    count, everything = len(sizes), (1 << len(sizes)) - 1
+    ways = [(0.0, addresses[0], 0, 0)]
+    by_subset = [[0][:0] for _ in range(everything + 1)]
+    by_subset[0].append(0)
+    for subset in range(everything):
+        left = 0
+        for k in range(count):
+            left += 0 if subset >> k & 1 else sizes[k]
+        for way in by_subset[subset]:
+            cost, cursor = ways[way][:2]
+            for k in range(count):
+                near = -(-cursor // aligns[k]) * aligns[k]
+                in_phase = near + (costs.phases[k] - near) % costs.line
+                for address in (near, near if costs.phases[k] == _ANY_PHASE else in_phase):
+                    if not subset >> k & 1 and address + left <= end:
+                        longer = cost + _cost(costs, k, address), address + sizes[k], k, way
+                        _keep_cheapest(ways, by_subset[subset | 1 << k], longer)
+
+    best, least = 0, 0.0
+    for k in range(count):
+        least += _cost(costs, k, addresses[k])
+    for way in by_subset[everything]:
+        if ways[way][0] < least:
+            best, least = way, ways[way][0]
+    while best:
+        _, way_end, k, best = ways[best]
+        addresses[k] = way_end - sizes[k]
+
+
+@native
+def _keep_cheapest(ways: list[_Way], rivals: list[int], way: _Way) -> None:
+    for rival in rivals:
+        if ways[rival][1] == way[1]:
+            if way[0] < ways[rival][0]:
+                ways[rival] = way
+            return
+    rivals.append(len(ways))
+    ways.append(way)
