@@ -3,7 +3,6 @@
 The tables are read as arrays, since pyelftools needs a second for a large symbol table.
 """
 
-import os
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 from pgo_tool.limits import read_at_most
 from pgo_tool.model import Ints, Span
@@ -264,4 +264,4 @@ def _section(row: list[int], names: bytes, segments: tuple[Segment, ...]) -> Sec
 
 
 def _string(table: bytes, offset: int) -> str:
-    return os.fsdecode(table[offset : table.find(b"\0", offset)])
+    return from_tool(table[offset : table.find(b"\0", offset)])

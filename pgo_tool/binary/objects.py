@@ -1,7 +1,6 @@
 """Looks up in the objects what the link does not show of a section: alignment, short jumps."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pgo_tool.binary.elf import Elf, is_elf, parse_elf
+from pgo_tool.encoding import from_tool
 
 ARCHIVE_MAGIC = b"!<arch>\n"
 _MEMBER_HEADER = 60
@@ -74,5 +74,5 @@ def archive_members(data: bytes) -> Iterator[tuple[str, memoryview]]:
             long_names = data[start:end]
         elif name[:1] == b"/" and name[1:].isdigit():
             name = long_names[int(name[1:]) : long_names.find(b"\n", int(name[1:]))]
-        yield os.fsdecode(name.removesuffix(b"/")), memoryview(data)[start:end]
+        yield from_tool(name.removesuffix(b"/")), memoryview(data)[start:end]
         position = end + end % 2

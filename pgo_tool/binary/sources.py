@@ -1,7 +1,6 @@
 """Finds the source file of each unit in the debug data, where there is no map to show it."""
 
 import io
-import os
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from elftools.common.exceptions import DWARFError, ELFError
 from elftools.elf.elffile import ELFFile
 
 from pgo_tool.binary.elf import Elf
+from pgo_tool.encoding import from_tool
 from pgo_tool.model import Image
 
 
@@ -33,7 +33,7 @@ def source_files(elf: Elf, image: Image) -> dict[int, Source]:
             if after and unit.address < ranges[after - 1].begin_addr + ranges[after - 1].length:
                 top = dwarf.get_CU_at(ranges[after - 1].info_offset).get_top_DIE().attributes
                 name, folder = (
-                    os.fsdecode(top[key].value).replace("\\", "/") if key in top else ""
+                    from_tool(top[key].value).replace("\\", "/") if key in top else ""
                     for key in ("DW_AT_name", "DW_AT_comp_dir")
                 )
                 if name and name != "<artificial>":

@@ -4,7 +4,6 @@ The firmware runs none of libgcov. The structures are gcov_info and gcov_fn_info
 later (libgcc/libgcov.h), and the file format is that of gcc/gcov-io.h.
 """
 
-import os
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgo_tool.binary.elf import Elf
+from pgo_tool.encoding import from_tool
 from pgo_tool.model import Ints, Span
 
 _MAGIC, _SUMMARY, _FUNCTION, _ARCS = 0x67636461, 0xA1000000, 0x01000000, 0x01A10000
@@ -45,7 +45,7 @@ def gcda_files(elf: Elf, dumps: Sequence[bytes], weights: Sequence[float]) -> di
             values = counts[counters].astype("<i8").tobytes()
             records += [struct.pack("<2I", _FUNCTION, len(identity)), identity]
             records += [struct.pack("<2I", _ARCS, len(values)), values]
-        path = os.fsdecode(elf.read(name, 1 << 16).partition(b"\0")[0])
+        path = from_tool(elf.read(name, 1 << 16).partition(b"\0")[0])
         files[Path(path)] = b"".join([*records, bytes(4)])
     return files
 

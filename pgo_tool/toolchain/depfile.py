@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from pgo_tool.encoding import from_tool
+
 
 def write_depfile(depfile: Path, target: str, inputs: Iterable[Path]) -> None:
     """Whatever is listed must exist and stay as it is, or the build never comes to rest."""
@@ -27,7 +29,7 @@ def write_depfile(depfile: Path, target: str, inputs: Iterable[Path]) -> None:
 
 def linker_prerequisites(depfile: Path | None) -> list[Path]:
     """From --dependency-file, which GNU ld and lld write with one file to a line."""
-    lines = os.fsdecode(depfile.read_bytes()).splitlines() if depfile else []
+    lines = from_tool(depfile.read_bytes()).splitlines() if depfile else []
     names = [line.removesuffix("\\").strip() for line in lines if line.startswith(" ")]
     paths = [Path(re.sub(r"\\([ #])", r"\1", name)).absolute() for name in names]
     return [path for path in paths if path.is_file()]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pgo_tool.binary.objects import ARCHIVE_MAGIC, archive_members
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 from pgo_tool.toolchain.command import LinkCommand
 from pgo_tool.toolchain.compilation import Compilation
@@ -90,7 +91,7 @@ def _members(file: str) -> list[tuple[str, bytes]]:
     if data.startswith(_THIN_MAGIC):  # It has only the paths, each ended by "/\n", and no data.
         table = re.search(rb"//  +(\d+) *`\n", data)
         names = data[table.end() :][: int(table[1])].split(b"/\n")[:-1] if table else []
-        paths = [Path(file).parent / os.fsdecode(name) for name in names]
+        paths = [Path(file).parent / from_tool(name) for name in names]
         return [(path.name, path.read_bytes()) for path in paths]
     members = archive_members(data) if data.startswith(ARCHIVE_MAGIC) else ()
     return [(Path(name).name, bytes(body)) for name, body in members if name[:1] not in ("", "/")]

@@ -1,12 +1,12 @@
 """Reads the map files of GNU ld and lld."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from pgo_tool.collector import collector_paused
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 from pgo_tool.limits import read_at_most
 from pgo_tool.model import Span
@@ -48,7 +48,7 @@ class LinkMap:
 
 def read_map(path: Path) -> LinkMap:
     data = read_at_most(path, MAX_MAP_BYTES, "a link map", "Link without --cref.")
-    return parse_map(os.fsdecode(data), path)
+    return parse_map(from_tool(data), path)
 
 
 @collector_paused()

@@ -1,12 +1,12 @@
 """Compiles OpenCL C with clang, only to learn how it lays out its types."""
 
-import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 
 # OpenCL fixes the size and alignment of every type but pointers and size_t. These targets keep to
@@ -36,6 +36,6 @@ def compile_kernel(
                 f"\n{done.stderr.rstrip()}"
             )
         # -MP gives each header a line of its own.
-        headers = re.findall(r"(?m)^(\S.*):$", os.fsdecode(rule.read_bytes()).replace("\r", ""))
+        headers = re.findall(r"(?m)^(\S.*):$", from_tool(rule.read_bytes()).replace("\r", ""))
         names = [re.sub(r"\\([ #])|\$(\$)", r"\1\2", header) for header in headers]
         return output.read_bytes(), [source, *map(Path, names)]

@@ -1,12 +1,12 @@
 """Reads and writes response files, as GCC or as Windows quotes them."""
 
 import codecs
-import locale
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 from pgo_tool.limits import read_at_most
 
@@ -64,7 +64,4 @@ def read_response(path: Path) -> str:
     data = read_at_most(path, MAX_RESPONSE_BYTES, "a response file", "Check the path.")
     if data.startswith(codecs.BOM_UTF16_LE):  # As PowerShell and MSBuild write them.
         return data.decode("utf-16", errors="replace")
-    try:
-        return os.fsdecode(data).removeprefix("\ufeff")
-    except UnicodeDecodeError:  # Only on Windows, where GCC takes the system's code page.
-        return data.decode(locale.getencoding(), errors="replace")
+    return from_tool(data).removeprefix("\ufeff")

@@ -1,11 +1,11 @@
 """A position in a linker script. What a word is depends on the context, so the parser asks."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from pgo_tool.encoding import from_tool
 from pgo_tool.errors import UsageError
 
 _GAP = re.compile(r"(?:\s+|/\*.*?\*/|#[^\n]*|\xef\xbb\xbf)*", re.DOTALL | re.ASCII)
@@ -40,7 +40,7 @@ class Extent(NamedTuple):
 
 def from_script(text: str) -> str:
     """A name in a script, as the link map and the file system spell it."""
-    return os.fsdecode(text.encode("latin-1"))
+    return from_tool(text.encode("latin-1"))
 
 
 class Scanner:

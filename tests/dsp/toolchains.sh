@@ -76,8 +76,10 @@ stage_bfin-newlib() {
     build -j1 install-target-newlib install-target-libgloss
 }
 
-stage_bfin-simulator() {
+stage_bfin-run() {
     unpack gdb /usr/src/gdb.tar.xz --exclude='*/testsuite/gdb.*'
+    # The trace goes to stderr, and would cost a system call for each line.
+    sed -i 's/^  myname = lbasename/  setvbuf (stderr, NULL, _IOFBF, 1 << 16);\n&/' "$work/gdb/sim/common/nrun.c"
     configure gdb bfin-elf --with-system-zlib --without-zstd --disable-gdb --disable-gdbserver \
         --disable-libctf --enable-sim
     build all-bfd all-opcodes all-libiberty
@@ -85,7 +87,7 @@ stage_bfin-simulator() {
     build install-sim
 }
 
-for stage in bfin-binutils bfin-gcc bfin-newlib bfin-simulator tic6x-binutils; do
+for stage in bfin-binutils bfin-gcc bfin-newlib bfin-run tic6x-binutils; do
     [[ -e $prefix/stamps/$stage ]] && continue
     echo "dev: building $stage in $prefix"
     rm -rf "${work:?}/$stage"

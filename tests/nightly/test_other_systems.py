@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -13,10 +14,11 @@ from support.builds import ROOT
 from support.images import ITCM
 from support.tables import WORKLOAD
 
+from pgo_tool import encoding
 from pgo_tool.emit.selectors import Selectors
 from pgo_tool.model import UnitKey
 from pgo_tool.toolchain.command import parse_command
-from pgo_tool.toolchain.linkmap import parse_map
+from pgo_tool.toolchain.linkmap import parse_map, read_map
 from pgo_tool.toolchain.response import quote_words, split_windows_words
 
 POSIX_MODULES = {"fcntl", "grp", "pty", "pwd", "resource", "shlex", "termios", "tty"}
@@ -131,6 +133,15 @@ def test_a_map_written_on_windows():
 
     rules = [Selectors(link_map).rule(UnitKey(*section[:3])) for section in link_map.sections]
     assert rules == ["*libm.a:sin.o(.text.f)", "*out*sin.o(.text.f)"]
+
+
+def test_a_map_in_a_windows_code_page(tmp_path, monkeypatch):
+    lines = ["", "Linker script and memory map", ".text 0x0 0x4", " .text.f 0x0 0x4 C:/Jürgen/f.o"]
+    (tmp_path / "fw.map").write_bytes("\r\n".join(lines).encode("cp1252"))
+    monkeypatch.setattr(encoding, "os", SimpleNamespace(fsdecode=bytes.decode))
+    monkeypatch.setattr(encoding, "locale", SimpleNamespace(getencoding=lambda: "cp1252"))
+
+    assert read_map(tmp_path / "fw.map").sections[0].file == "C:/Jürgen/f.o"
 
 
 def test_backslashes_in_pgo_toml_and_in_what_the_firmware_opens(firmware):
