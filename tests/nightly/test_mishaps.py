@@ -16,6 +16,7 @@ from support.processes import PGO_TOOL, finish, run
 from support.tables import FAST, WORKLOAD
 
 import pgo_tool
+from pgo_tool.pipeline import optimize
 
 # Root may write anywhere, until it gives that right up.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
@@ -208,15 +209,15 @@ def test_an_input_that_is_edited_during_the_link(firmware):
 
 
 @pytest.mark.parametrize("name", ["baseline.elf", "optimized.elf"])
-def test_a_killed_builds_linker_that_writes_late(firmware, name):
+def test_a_killed_builds_linker_that_writes_late(firmware, monkeypatch, name):
     command, _ = after_an_edit(firmware)
     shutil.copy("fw.elf", "stale.elf")
-    model = f"""import os, shutil
-def attach(chip):
-    if os.path.exists("fw.elf.pgo/optimized.elf"):
-        shutil.copy("stale.elf", "fw.elf.pgo/{name}")
-"""
-    firmware.write("model.py", model)
-    firmware.configure(workload=f'{WORKLOAD}[simulator]\nmodel = "model.py"')
+    write_reports = optimize.write_reports
+
+    def disturbed(*arguments):
+        shutil.copy("stale.elf", f"fw.elf.pgo/{name}")
+        write_reports(*arguments)
+
+    monkeypatch.setattr(optimize, "write_reports", disturbed)
 
     assert "another program changed it" in firmware.refused(2, command)

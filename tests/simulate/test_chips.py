@@ -11,7 +11,7 @@ from support.processes import run
 from support.tables import cached_memory, fast_memory
 
 from pgo_tool.arch import instruction_set
-from pgo_tool.binary.code_map import code_flags
+from pgo_tool.binary.code_map import CodeMap
 from pgo_tool.binary.elf import read_elf
 from pgo_tool.errors import FirmwareError
 
@@ -102,7 +102,9 @@ def test_riscv_references_are_those_that_objdump_shows(tmp_path):
     end = elf.addresses["__text_end"]
     lines = re.findall(r"(?m)^(\w+):\t\w+ *\t(?:j|jal|b\w+)\t.*?(\w+) <", listing)
     expected = [int(target, 16) for at, target in lines if int(at, 16) < end]
-    is_code = code_flags(elf, text, isa) & (np.arange(text.size // 2) < (end - text.address) // 2)
+    is_code = CodeMap(elf, isa).of_section(text) & (
+        np.arange(text.size // 2) < (end - text.address) // 2
+    )
     assert isa.references(text.address, elf.contents(text), is_code).target.tolist() == expected
     assert len(expected) > 500
 
