@@ -41,11 +41,11 @@ class _State(NamedTuple):
     """The mentions in which the item that was lifted last had been a rival."""
 
 
-def coarsened(cache: Cache) -> Cache:
+def coarsened(cache: Cache, most_sets: int | None = None) -> Cache:
     """Short lines are searched in groups. One by one, each would get too few samples."""
-    return replace(
-        cache, line=max(cache.line, min(_SHORTEST_LINE, cache.sets * cache.line // _FEWEST_SETS))
-    )
+    way = cache.sets * cache.line
+    line = max(cache.line, min(_SHORTEST_LINE, way // _FEWEST_SETS), way // (most_sets or way))
+    return replace(cache, line=line)
 
 
 def modelled_sets(cache: Cache) -> int:

@@ -24,6 +24,7 @@ _VENEER_LINE_SHARE = 0.4  # Of the misses of a function's line, those that its v
 _CROSSING_WEIGHT = 0.3  # On input that we did not see, misses multiply and calls do not.
 _HOTTEST, _COLDEST = 0.5, 0.01  # In misses of one set under a random order.
 _FORGETTING = 0.5
+_MOST_SETS = 8192  # A visit prices each set, and a choice needs no finer a picture than this.
 
 
 class Relief:
@@ -37,7 +38,7 @@ class Relief:
         effort: Effort,
     ) -> None:
         assert slow.cache
-        self._cache, self._effort = coarsened(slow.cache), effort
+        self._cache, self._effort = coarsened(slow.cache, _MOST_SETS), effort
         line = self._cache.line
         self._miss_cycles = slow.miss_cycles * line // slow.cache.line
         owners = locate(pieces, len(image.units))[0]
