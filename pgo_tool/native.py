@@ -2,18 +2,23 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
+_compiler = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def native(function: Function) -> Function:
     """The compiled function releases the interpreter's lock, so threads use every core."""
-    compiler = numba.njit(cache=can_keep_code(), nogil=True, error_model="numpy")
-    return cast(Function, compiler(function))
+    return cast(Function, _compiler(cache=can_keep_code(), nogil=True)(function))
+
+
+def native_part(function: Function) -> Function:
+    """Only compiled code may call it. Having no way in from Python, it compiles far sooner."""
+    return cast(Function, _compiler(no_cpython_wrapper=True)(function))
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from pgo_tool.layout.knapsack import knapsack
 from pgo_tool.model import Floats, Ints
-from pgo_tool.native import native
+from pgo_tool.native import native, native_part
 
 _SEARCHED_ITEMS = 400
 _SEARCHED_SIZES = 40
@@ -55,7 +55,7 @@ def fill(order: Ints, weights: Ints, capacity: int) -> Ints:
     return taken[:count]
 
 
-@native
+@native_part
 def _regret(order: Ints, problem: _Problem) -> float:
     values, heat, weights, limits, best = problem
     free, got, held = limits.copy(), np.zeros(len(limits)), np.zeros(len(limits))

@@ -14,7 +14,7 @@ from pgo_tool.layout.addresses import Placed, pack
 from pgo_tool.layout.conflicts import OUT, Annealer
 from pgo_tool.layout.pieces import Piece
 from pgo_tool.model import Floats, Ints, Span, align_up
-from pgo_tool.native import native
+from pgo_tool.native import native, native_part
 
 _URGENCY = 0.15  # An item with much at stake goes early, while there are still good places.
 _FRESH_PRICES = 3
@@ -142,7 +142,7 @@ def _first_set(costs: _Costs, k: int, address: int) -> int:
     return int((address - costs.phases[k] + costs.line // 2) // costs.line % costs.prices.shape[1])
 
 
-@native
+@native_part
 def _cost(costs: _Costs, k: int, address: int) -> float:
     waste = costs.wastes[k, address % costs.line * costs.wastes.shape[1] // costs.line]
     return float(costs.prices[k, _first_set(costs, k, address)] * (1 + _WASTE_WEIGHT * waste))
@@ -183,7 +183,7 @@ def _cheapest_order(costs: _Costs, sizes: Ints, aligns: Ints, addresses: Ints, e
         addresses[k] = way_end - sizes[k]
 
 
-@native
+@native_part
 def _keep_cheapest(ways: list[_Way], rivals: list[int], way: _Way) -> None:
     for rival in rivals:
         if ways[rival][1] == way[1]:

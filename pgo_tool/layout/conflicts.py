@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from pgo_tool.layout.reuse import SAMPLES, Masks, Reuse
 from pgo_tool.model import BlockIds, Cache, Flags, Floats, Ints
-from pgo_tool.native import native
+from pgo_tool.native import native, native_part
 
 OUT = -1
 _MOST_WAYS = 8
@@ -37,8 +37,6 @@ class _State(NamedTuple):
     """For each row and count, the samples with more rivals than that."""
     coverage: Ints
     """How many lines of items, used or not, lie on each set."""
-    felt: BlockIds
-    """The mentions in which the item that was lifted last had been a rival."""
 
 
 def coarsened(cache: Cache, most_sets: int | None = None) -> Cache:
@@ -86,7 +84,6 @@ class Annealer:
             np.zeros((rows, SAMPLES), np.uint16),
             np.zeros((rows, len(self._steps)), np.uint64),
             np.zeros(self.sets, np.int64),
-            np.empty(len(reuse.mention_row), np.int32),
         )
         self.position, self.coverage = self._state.position, self._state.coverage
         self._stays, self._rest = np.zeros((2, len(lengths)), np.int64)
@@ -125,7 +122,12 @@ class Annealer:
 
     def prices(self, item: int) -> Floats:
         """The misses that it would add from each first set, in place of its own."""
-        return _prices_elsewhere(self._reuse, self._state, self._lengths, self._steps, item)
+        position, prices = self.position[item], np.empty(self.sets)
+        crowds = np.empty((len(self._steps), self.sets + 1), np.uint64)
+        self.move(item, OUT)
+        _price(self._reuse, self._state, self._steps, item, prices, crowds)
+        self.move(item, position)
+        return prices
 
     def shuffled(self, items: Ints) -> Ints:
         return self._random.permutation(items)
@@ -148,7 +150,7 @@ def _count_bits(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
-@native
+@native_part
 def _count(
     rivals: NDArray[np.uint16], crowded: Masks, row: int, mask: np.uint64, change: int
 ) -> None:
@@ -163,93 +165,33 @@ def _count(
 
 
 @native
-def _cover(reuse: Reuse, state: _State, length: int, item: int, start: int, change: int) -> None:
-    """Puts an item's lines on their sets, or takes them off. Its rows are left out."""
-    sets = len(state.coverage)
-    for line in range(length):
-        state.coverage[(start + line) % sets] += change
-    for line in range(reuse.item_lines[item], reuse.item_lines[item + 1]):
-        state.line_set[line] = (start + reuse.line_position[line]) % sets if change > 0 else sets
-    state.position[item] = start if change > 0 else OUT
-
-
-@native
-def _follow_lines(reuse: Reuse, state: _State, item: int, is_in: bool) -> None:
-    for line in range(reuse.item_lines[item], reuse.item_lines[item + 1]):
-        for row in range(reuse.line_rows[line], reuse.line_rows[line + 1]):
-            state.row_set[row] = state.line_set[line] if is_in else len(state.coverage)
-
-
-@native
-def _tell_others(reuse: Reuse, state: _State, item: int, change: int) -> int:
-    """Counts an item's lines in the rows that share their sets. Returns how many are `felt`."""
-    row_set, count = state.row_set, 0
-    for line in range(reuse.item_lines[item], reuse.item_lines[item + 1]):
-        first, own = reuse.line_mentions[line], state.line_set[line]
-        rows = reuse.mention_row[first : reuse.line_mentions[line + 1]]
-        for mention in range(len(rows)):
-            if row_set[np.uint32(rows[mention])] == own:
-                state.felt[count] = first + mention
-                count += 1
-    _count_felt(reuse, state, count, change)
-    return count
-
-
-@native
-def _count_felt(reuse: Reuse, state: _State, count: int, change: int) -> None:
-    for mention in state.felt[:count]:
-        row, mask = reuse.mention_row[mention], reuse.mention_mask[mention]
-        _count(state.rivals, state.crowded, row, mask, change)
-
-
-@native
-def _lift(reuse: Reuse, state: _State, lengths: Ints, item: int) -> int:
-    """Takes an item out. Returns what `_put_back` needs."""
-    if state.position[item] == OUT:
-        return 0
-    _follow_lines(reuse, state, item, False)
-    felt = _tell_others(reuse, state, item, -1)
-    _cover(reuse, state, lengths[item], item, state.position[item], -1)
-    return felt
-
-
-@native
-def _put_back(reuse: Reuse, state: _State, lengths: Ints, item: int, start: int, felt: int) -> None:
-    """Undoes the last `_lift` with no search of the samples. Most visits end so."""
-    if start != OUT:
-        _cover(reuse, state, lengths[item], item, start, 1)
-        _count_felt(reuse, state, felt, 1)
-        _follow_lines(reuse, state, item, True)
-
-
-@native
-def _move(reuse: Reuse, state: _State, lengths: Ints, item: int, start: int) -> None:
-    _lift(reuse, state, lengths, item)
-    if start == OUT:
-        return
-    _cover(reuse, state, lengths[item], item, start, 1)
-    _tell_others(reuse, state, item, 1)
-    _follow_lines(reuse, state, item, True)
-    line_set = state.line_set
+def _move(reuse: Reuse, state: _State, lengths: Ints, item: int, position: int) -> None:
+    sets, row_set, line_set = len(state.coverage), state.row_set, state.line_set
     first, last = reuse.item_lines[item], reuse.item_lines[item + 1]
-    for row in range(reuse.line_rows[first], reuse.line_rows[last]):
-        own, state.rivals[row], state.crowded[row] = state.row_set[row], 0, 0
-        entries = slice(reuse.row_entries[row], reuse.row_entries[row + 1])
-        others, masks = reuse.entry_line[entries], reuse.entry_mask[entries]
-        for entry in range(len(others)):
-            if line_set[np.uint32(others[entry])] == own:
-                _count(state.rivals, state.crowded, row, masks[entry], 1)
-
-
-@native
-def _prices_elsewhere(
-    reuse: Reuse, state: _State, lengths: Ints, steps: tuple[float, ...], item: int
-) -> Floats:
-    sets, start = len(state.coverage), state.position[item]
-    prices, felt = np.empty(sets), _lift(reuse, state, lengths, item)
-    _price(reuse, state, steps, item, prices, np.empty((len(steps), sets + 1), np.uint64))
-    _put_back(reuse, state, lengths, item, start, felt)
-    return prices
+    for change, start in ((-1, state.position[item]), (1, position)):
+        if start == OUT:
+            continue
+        for line in range(lengths[item]):
+            state.coverage[(start + line) % sets] += change
+        row_set[reuse.line_rows[first] : reuse.line_rows[last]] = sets
+        for line in range(first, last):
+            own = (start + reuse.line_position[line]) % sets
+            line_set[line] = own if change > 0 else sets
+            mentions = slice(reuse.line_mentions[line], reuse.line_mentions[line + 1])
+            rows, masks = reuse.mention_row[mentions], reuse.mention_mask[mentions]
+            for mention in range(len(rows)):
+                if row_set[np.uint32(rows[mention])] == own:
+                    _count(state.rivals, state.crowded, rows[mention], masks[mention], change)
+    state.position[item] = position
+    for line in range(first, last if position != OUT else first):
+        own = line_set[line]
+        for row in range(reuse.line_rows[line], reuse.line_rows[line + 1]):
+            row_set[row], state.rivals[row], state.crowded[row] = own, 0, 0
+            entries = slice(reuse.row_entries[row], reuse.row_entries[row + 1])
+            others, masks = reuse.entry_line[entries], reuse.entry_mask[entries]
+            for entry in range(len(others)):
+                if line_set[np.uint32(others[entry])] == own:
+                    _count(state.rivals, state.crowded, row, masks[entry], 1)
 
 
 @native
@@ -310,6 +252,15 @@ def _price(
             costs[start] += by_set[start + own - sets]
 
 
+@native_part
+def _least(costs: Floats) -> float:
+    """`min()` takes half a second to compile."""
+    least = np.inf
+    for cost in costs:
+        least = min(least, cost)
+    return least
+
+
 @native
 def _visit(
     reuse: Reuse,
@@ -327,12 +278,15 @@ def _visit(
     sets = len(state.coverage)
     costs, odds = np.empty(sets), np.empty(sets)
     crowds = np.empty((len(steps), sets + 1), np.uint64)
+    out: Any = np.int64(OUT)  # For a constant, `_move` would be compiled again.
     for turn in range(len(items)):
         item = items[turn]
-        was = state.position[item]
-        felt = _lift(reuse, state, lengths, item)
+        _move(reuse, state, lengths, item, out)
         _price(reuse, state, steps, item, costs, crowds)
-        stake[item] = costs.sum() / sets - costs.min()
+        total = 0.0
+        for cost in costs:
+            total += cost
+        stake[item] = total / sets - _least(costs)
         if lap_cost:
             span, over = lengths[item] % sets, 0.0
             for start in range(-span, sets):
@@ -340,7 +294,7 @@ def _visit(
                     costs[start] += lap_cost * over
                     over -= max(state.coverage[start] + 1 - laps, 0)
                 over += max(state.coverage[(start + span) % sets] + 1 - laps, 0)
-        least, total = costs.min(), 0.0
+        least, total = _least(costs), 0.0
         for start in range(sets):
             # Not exp(), whose last bit differs between systems, and the image with it.
             chance = max(1 - (costs[start] - least) / (16 * temperature), 0.0)
@@ -348,12 +302,9 @@ def _visit(
                 chance *= chance
             total += chance
             odds[start] = total
-        price[item] = least + temperature * np.round(np.log(sets / total) * 1024) / 1024
+        price[item] = least + temperature * np.rint(np.log(sets / total) * 1024) / 1024
         if inside[item]:
             start = 0
             while odds[start] <= draws[turn] * total and start < sets - 1:
                 start += 1
-            if start == was:
-                _put_back(reuse, state, lengths, item, start, felt)
-            else:
-                _move(reuse, state, lengths, item, start)
+            _move(reuse, state, lengths, item, start)
