@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from pgo_tool.arch.thumb_encode import OutOfReach
+from pgo_tool.arch.thumb_encode import FAR_JUMP_BYTES, OutOfReach
 from pgo_tool.model import Chain, Profile
 from pgo_tool.split.classify import Kind
 from pgo_tool.split.flow import Block, Flow
@@ -22,6 +22,7 @@ _SMALLEST_UNIT = 48
 _LONGEST_CHAIN = 700  # So that every load reaches the literals at its end.
 _GROWTH = 1.2  # Of a copy, by its exits and literals.
 _STUB_BYTES_PER_EXIT = 2.5  # Only those between memories need one.
+_DETOUR = FAR_JUMP_BYTES + 2  # A stub, and a wide branch in place of a narrow one.
 _ENTRY_COST = 0.5  # In lines: the jumps that a split function adds.
 _ROOM_WEIGHT = 0.5  # Cold bytes also count for the room that they would waste in fast memory.
 _FALL_THROUGH_LIKENESS, _NEIGHBOUR_LIKENESS = 0.15, 0.4  # Shares of epochs in common.
@@ -60,7 +61,7 @@ def choose_chains(
     chains = []
     for _, unit, hot in sorted(offers, key=lambda offer: (-offer[0], offer[1])):
         if heats[unit].size(hot) * _GROWTH <= budget:
-            made = list(_chains(source, heats[unit], hot))
+            made = list(_chains(source, heats[unit], _with_short_detours(heats[unit], hot)))
             size = sum(size for _, size in made)
             if size <= budget:
                 budget -= size
@@ -119,6 +120,37 @@ def _hot_blocks(heat: _Heat) -> set[int]:
         cases = {case.offset for case in blocks[start].cases if case} & ran
         hot = hot - {start} if any(blocks[case].stays for case in cases) else hot | cases
     return hot
+
+
+def _with_short_detours(heat: _Heat, hot: set[int]) -> set[int]:
+    """Adds each cold path that is no longer than the jump to its original would be. It counts
+    as running with the block that leads to it, so that the two are chained."""
+    blocks, copied = heat.flow.blocks, set(hot)
+    for start in sorted(hot, key=lambda start: (-heat.counts[start], start)):
+        for place in () if blocks[start].cases else blocks[start].successors:
+            if place.unit == heat.unit and (path := _short_path(heat, copied, place.offset)):
+                copied |= path
+                heat.epochs |= dict.fromkeys(path, heat.epochs[start])
+                for first in (start, *path):
+                    for _, second in blocks[first].successors:
+                        if second in path:
+                            heat.edges.setdefault((first, second), 0.0)
+    return copied
+
+
+def _short_path(heat: _Heat, copied: set[int], start: int) -> set[int]:
+    """The blocks from `start` to copied code or a return. Empty unless they are short and plain."""
+    path, pending = set[int](), [start]
+    while pending:
+        block = heat.flow.blocks[pending.pop()]
+        if block.start not in copied and block.start not in path:
+            path.add(block.start)
+            leaves = any(place.unit != heat.unit for place in block.successors)
+            is_plain = not any(op.calls or op.width for op in block.ops)
+            if block.stays or block.cases or leaves or not is_plain or heat.size(path) > _DETOUR:
+                return set()
+            pending += [place.offset for place in block.successors]
+    return path
 
 
 def _gain(source: Source, heat: _Heat, hot: set[int], line: int) -> float:
