@@ -23,6 +23,7 @@ FLASH_SHARE = 0.15
 """The most that splitting adds to the image, padding included."""
 _WITHOUT_CACHE = Cache(4096, 1, 32)  # Only measures which blocks run together.
 _COPIES_SHARE = 0.95  # The stubs are only known once fast memory is filled.
+_PADDING_SHARE = 0.08  # Of that. With no padding, an order can have a third more misses.
 _ATTEMPTS = 5
 _CPUS = ("cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33")
 
@@ -36,17 +37,25 @@ def link_split(project: Project, profile: Profile | None, rules: Rules) -> Linke
     cache = slow.cache or _WITHOUT_CACHE
     epochs, steps = epochs_of(image, plain_traffic(profile), slow, cache), steps_of(profile)
     allowed = min(int(image.flash_bytes * FLASH_SHARE), free_bytes(project.elf, slow))
-    budget = int(allowed * _COPIES_SHARE)
+    reserve = int(allowed * _PADDING_SHARE)
+    budget = int((allowed - reserve) * _COPIES_SHARE)
     for attempt in range(_ATTEMPTS):
         chains = choose_chains(source, profile, steps, epochs, cache.line, budget)
         if not chains:
             raise LinkFailed("no function gains from it in the room that flash has")
         program = SplitProgram(source, chains, untouched(rules))
-        linked = _lay_out(project, program, translate(program, profile, steps), rules, allowed)
-        excess = linked.image.flash_bytes - image.flash_bytes - allowed
-        if excess <= 0:
-            return linked
-        budget -= excess + (allowed // 32 << attempt)
+        translated, split_rules = translate(program, profile, steps), _rules_for(program, rules)
+        linked = _select(project, program, translated, split_rules)
+        left = allowed - (linked.image.flash_bytes - image.flash_bytes)
+        if left >= reserve // 2:
+            assert linked.routed
+            copied = linked.routed.image
+            placed = _at_addresses(copied, linked.image)
+            linked = link_ordered(project, copied, translated, split_rules, linked, placed, left)
+            left = allowed - (linked.image.flash_bytes - image.flash_bytes)
+            if left >= 0:
+                return linked
+        budget -= reserve - left + (allowed // 64 << attempt)
     raise LinkFailed(
         f"the copies keep outgrowing the {allowed:,} bytes of flash that they may take"
     )
@@ -79,12 +88,13 @@ def untouched(rules: Rules) -> frozenset[int]:
     return frozenset((*rules.excluded, *rules.pinned))
 
 
-def _lay_out(
-    project: Project, program: SplitProgram, profile: Profile, rules: Rules, allowed: int
-) -> Linked:
-    """Returns the trial link if that already adds more than `allowed` bytes."""
+def _rules_for(program: SplitProgram, rules: Rules) -> Rules:
     origins = dict.fromkeys(program.copied, "its hot paths are copied")
-    rules = replace(rules, algorithm="O2", excluded={**rules.excluded, **origins})
+    return replace(rules, algorithm="O2", excluded={**rules.excluded, **origins})
+
+
+def _select(project: Project, program: SplitProgram, profile: Profile, rules: Rules) -> Linked:
+    """Fills fast memory, and gives the trial link."""
 
     def link_trial(machine: Machine) -> Linked:
         chosen = select(program.image, profile, machine, rules)
@@ -98,15 +108,7 @@ def _lay_out(
         ordered = dict.fromkeys([*hot, *(Slot(key) for key in rest if key not in taken)])
         return relink(project, Plan(fast, tuple(ordered), chains=program.chains), True, routed)
 
-    trial = fit(project, link_trial)
-    assert trial.routed
-    image = trial.routed.image
-    left = allowed - (trial.image.flash_bytes - project.image.flash_bytes)
-    if left < 0:
-        return trial
-    return link_ordered(
-        project, image, profile, rules, trial, _at_addresses(image, trial.image), left
-    )
+    return fit(project, link_trial)
 
 
 def _at_addresses(image: Image, linked: Image) -> Image:
