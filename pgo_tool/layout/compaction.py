@@ -6,24 +6,18 @@ neighbours at a time, which moves nothing else.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from pgo_tool.layout.addresses import Placed, pack
 from pgo_tool.layout.conflicts import OUT, Annealer
 from pgo_tool.layout.pieces import Piece
-from pgo_tool.model import Floats, Ints, Span, align_up
-from pgo_tool.native import native, native_part
+from pgo_tool.layout.window import ANY_PHASE, Window, first_set, reorder
+from pgo_tool.model import Floats, Ints, align_up
 
 _URGENCY = 0.15  # An item with much at stake goes early, while there are still good places.
 _FRESH_PRICES = 3
-_WINDOW = 6
-_WASTE_WEIGHT = 6  # Lines that a piece need not have touched crowd its neighbours too.
-_ANY_PHASE = -1
-
-_Way = tuple[float, int, int, int]
-"""Its cost, its end, its last piece, and the way before that."""
+_WINDOW, _STRIDE = 10, 3
 
 
 @dataclass(frozen=True)
@@ -91,104 +85,40 @@ class Compaction:
         annealer.move(self.items[-1], placed[-1][1] // line % annealer.sets)
         return placed
 
-    def improve(self, placed: Placed, turn: int) -> Placed:
-        """Gives each window of neighbours its cheapest order. Each turn has other windows."""
+    def improve(self, placed: Placed, turns: int) -> Placed:
+        """Gives each window of neighbours its cheapest order, with other windows in each turn."""
         numbers = {piece: number for number, piece in enumerate(self.pieces)}
         bound = {piece for pair in self.precedence for piece in pair}
         placed = list(placed)
-        for first in range(turn * (_WINDOW // 2 + 2) % _WINDOW, len(placed) - 2, _WINDOW):
-            last = min(first + _WINDOW, len(placed) - 1)
-            window = [piece for piece, _ in placed[first:last]]
-            items = [numbers.get(piece) for piece in window]
-            if len(bound.intersection(window)) < 2 and items.count(None) < len(items):
-                span = Span(placed[first][1], placed[last][1])
-                placed[first:last] = self._reorder(placed[first:last], items, span)
+        for turn in range(turns):
+            for start in range(-(turn * _STRIDE % _WINDOW), len(placed) - 2, _WINDOW):
+                first, last = max(start, 0), min(start + _WINDOW, len(placed) - 1)
+                pieces = [piece for piece, _ in placed[first:last]]
+                live = {k: numbers[piece] for k, piece in enumerate(pieces) if piece in numbers}
+                if live and len(bound.intersection(pieces)) < 2:
+                    placed[first:last] = self._reorder(placed[first : last + 1], live)
         return placed
 
-    def _reorder(self, window: Placed, numbers: Sequence[int | None], span: Span) -> Placed:
-        annealer, count = self.annealer, len(window)
-        live = {k: n for k, n in enumerate(numbers) if n is not None}
-        costs = _Costs(
+    def _reorder(self, placed: Placed, live: dict[int, int]) -> Placed:
+        """The last piece only ends the window. `live` numbers those that have prices."""
+        annealer, count = self.annealer, len(placed) - 1
+        rows, numbers = list(live), list(live.values())
+        sizes, aligns, addresses = np.array([(p.size, p.align, at) for p, at in placed]).T.copy()
+        window = Window(
+            sizes[:count],
+            aligns[:count],
+            np.full(count, ANY_PHASE),
             np.zeros((count, annealer.sets)),
             np.zeros((count, self.wastes.shape[1])),
-            np.full(count, _ANY_PHASE),
             self.line,
         )
-        for number in live.values():
-            annealer.move(self.items[number], OUT)
-        for k, number in live.items():
-            costs.prices[k] = annealer.prices(self.items[number])
-            costs.wastes[k], costs.phases[k] = self.wastes[number], self.phases[number]
-        sizes, aligns, addresses = np.array([(p.size, p.align, at) for p, at in window]).T.copy()
-        _cheapest_order(costs, sizes, aligns, addresses, span.end)
-        order = np.argsort(addresses, kind="stable").tolist()
-        for k in order:
-            if k in live:
-                annealer.move(self.items[live[k]], _first_set(costs, k, addresses[k]))
-        return [(window[k][0], int(addresses[k])) for k in order]
-
-
-class _Costs(NamedTuple):
-    """A row for each piece of a window."""
-
-    prices: Floats
-    wastes: Floats
-    phases: Ints
-    line: int
-
-
-@native
-def _first_set(costs: _Costs, k: int, address: int) -> int:
-    return int((address - costs.phases[k] + costs.line // 2) // costs.line % costs.prices.shape[1])
-
-
-@native_part
-def _cost(costs: _Costs, k: int, address: int) -> float:
-    waste = costs.wastes[k, address % costs.line * costs.wastes.shape[1] // costs.line]
-    return float(costs.prices[k, _first_set(costs, k, address)] * (1 + _WASTE_WEIGHT * waste))
-
-
-@native
-def _cheapest_order(costs: _Costs, sizes: Ints, aligns: Ints, addresses: Ints, end: int) -> None:
-    """Changes `addresses`, if the pieces cost less in another order between the first and `end`.
-
-    A way lays a subset of them from the start. Of the ways that end alike, the cheapest is kept.
-    """
-    count, everything = len(sizes), (1 << len(sizes)) - 1
-    ways = [(0.0, addresses[0], 0, 0)]
-    by_subset = [[0][:0] for _ in range(everything + 1)]
-    by_subset[0].append(0)
-    for subset in range(everything):
-        left = 0
-        for k in range(count):
-            left += 0 if subset >> k & 1 else sizes[k]
-        for way in by_subset[subset]:
-            cost, cursor = ways[way][:2]
-            for k in range(count):
-                near = -(-cursor // aligns[k]) * aligns[k]
-                in_phase = near + (costs.phases[k] - near) % costs.line
-                for address in (near, near if costs.phases[k] == _ANY_PHASE else in_phase):
-                    if not subset >> k & 1 and address + left <= end:
-                        longer = cost + _cost(costs, k, address), address + sizes[k], k, way
-                        _keep_cheapest(ways, by_subset[subset | 1 << k], longer)
-
-    best, least = 0, 0.0
-    for k in range(count):
-        least += _cost(costs, k, addresses[k])
-    for way in by_subset[everything]:
-        if ways[way][0] < least:
-            best, least = way, ways[way][0]
-    while best:
-        _, way_end, k, best = ways[best]
-        addresses[k] = way_end - sizes[k]
-
-
-@native_part
-def _keep_cheapest(ways: list[_Way], rivals: list[int], way: _Way) -> None:
-    for rival in rivals:
-        if ways[rival][1] == way[1]:
-            if way[0] < ways[rival][0]:
-                ways[rival] = way
-            return
-    rivals.append(len(ways))
-    ways.append(way)
+        items = self.items[numbers].tolist()
+        for item in items:
+            annealer.move(item, OUT)
+        window.prices[rows] = [annealer.prices(item) for item in items]
+        window.wastes[rows], window.phases[rows] = self.wastes[numbers], self.phases[numbers]
+        reorder(window, addresses)
+        for item, k in zip(items, rows, strict=True):
+            annealer.move(item, first_set(window, k, addresses[k]))
+        order = np.argsort(addresses[:count], kind="stable").tolist()
+        return [(placed[k][0], int(addresses[k])) for k in order]

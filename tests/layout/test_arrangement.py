@@ -1,5 +1,5 @@
 import os
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from pgo_tool.layout.pieces import Piece
 from pgo_tool.layout.reuse import Placement, sample_reuse
 from pgo_tool.layout.score import score
 from pgo_tool.layout.traffic import plain_traffic
+from pgo_tool.layout.window import Window, reorder
 from pgo_tool.model import Cache
 
 POOL = Piece((), (), 8, 8)
@@ -105,6 +106,25 @@ def test_padding_stays_in_its_limit_and_cores_do_not_matter(monkeypatch):
         results.append(arranged(image, trace, machine_of(0), 200)[0].placed)
     assert results[0] == results[1]
     assert results[0][-1][1] - FLASH - sum(unit.size for unit in image.units) <= 200
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_window_takes_the_cheapest_of_all_orders(seed):
+    random = np.random.default_rng(seed)
+    sizes, prices = 4 * random.integers(1, 40, 6), random.random((6, 16))
+    window = Window(sizes, np.full(6, 4), np.zeros(6, np.int64), prices, np.zeros((6, 16)), 32)
+    addresses = FLASH + np.r_[0, np.cumsum(sizes)]
+
+    def cost(order, starts):
+        return sum(prices[k, (at + 16) // 32 % 16] for k, at in zip(order, starts, strict=False))
+
+    orders = map(list, permutations(range(6)))
+    least = min(cost(order, FLASH + np.r_[0, np.cumsum(sizes[order])]) for order in orders)
+
+    reorder(window, addresses)
+
+    assert cost(range(6), addresses) == pytest.approx(least)
+    assert sorted([FLASH, *(addresses[:6] + sizes)]) == sorted(addresses)
 
 
 def test_code_that_ran_only_outside_the_kept_trace_is_still_placed():

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from split.shuffle import link_at_random
 from support.images import ITCM
+from support.processes import run
 from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
 from pgo_tool.arch import thumb_encode as encode
-from pgo_tool.pipeline.placing import choice
+from pgo_tool.pipeline.placing import choice, splitting
 from pgo_tool.pipeline.placing.splitting import read_source
 
 SPLIT = "split = true"
@@ -95,6 +96,31 @@ def test_nearly_full_flash_never_overflows(sparse, free):
 
     assert len(sparse.flat()) <= size
     assert bool(copies(sparse)) != ("No hot path is copied" in text)
+
+
+def test_a_short_cold_path_is_copied_and_a_long_one_is_not(sparse):
+    short = """__asm__ volatile("cmp %1, #0; beq 1f; nop; adds %0, #77; 1:" \\
+        : "+l"(value) : "l"(alarm) : "cc"); STEP(n + 1)"""
+    sparse.edit_source("STEP(n + 1)", short)
+
+    sparse.link()
+
+    listing = run("arm-none-eabi-objdump", "-d", "fw.elf")
+    copied = "".join(re.findall(r"(?s)<stage3\.pgo\.\d+>:\n(.*?)\n\n", listing))
+    assert "#77" in copied
+    assert "\tstr" not in copied
+
+
+def test_copies_leave_room_for_padding(sparse, monkeypatch):
+    allowances, link_ordered = [], splitting.link_ordered
+    monkeypatch.setattr(
+        splitting, "link_ordered", lambda *a: allowances.append(a[-1]) or link_ordered(*a)
+    )
+    for size in range(1000, 3000, 250):
+        sparse.source("main.c", SPARSE.replace("20000", str(size)))
+        allowances.clear()
+        sparse.link()
+        assert min(allowances) >= 0.005 * len(sparse.flat("fw.elf.pgo/baseline.elf"))
 
 
 def test_functions_that_no_rule_takes_are_split_as_well(sparse):
