@@ -74,6 +74,10 @@ class Machine:
         ranked = sorted(self.memories, key=lambda memory: memory.miss_cycles)
         return {memory.name: memory.room for memory in ranked if memory.room}
 
+    def is_slow(self, address: int) -> bool:
+        memory = self.memory_at(address)
+        return memory is not None and memory.miss_cycles > 0 and memory.room is None
+
     def memory_at(self, address: int) -> Memory | None:
         return next((memory for memory in self.memories if memory.span.holds(address)), None)
 

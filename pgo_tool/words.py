@@ -28,6 +28,10 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
+def listed_once(names: Sequence[str]) -> str:
+    return listed(list(dict.fromkeys(names)), 8)
+
+
 def printable(line: str) -> str:
     """A symbol can hold anything, and must not steer the terminal."""
     if line.isprintable():

@@ -64,6 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 @collector_paused()
 def run(arguments: Namespace) -> int:
     from pgo_tool.pipeline.reporting import history_of, rendered, rendered_why
+    from pgo_tool.pipeline.storage.files import write_whole
     from pgo_tool.report.comparison import compare
     from pgo_tool.report.locate import locate, read_result
 
@@ -85,7 +86,7 @@ def run(arguments: Namespace) -> int:
     for path in arguments.output:
         form = arguments.format or _SUFFIXES.get(path.suffix.lower(), "text")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(rendered(form, comparison, new, history).encode())
+        write_whole(path, rendered(form, comparison, new, history).encode())
     if arguments.output or arguments.format in (None, "text"):
         print(rendered("text", comparison, new, history), end="")
     else:  # These are UTF-8, whatever the console's encoding.

@@ -23,13 +23,13 @@ _STOPPED_BY_SIGNAL = (-1, -2, -9, -15, -25)  # Any other is a crash, which a lay
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Finished:
     ok: bool
     words: str
     """What the tool printed."""
 
 
-def run_tool(program: Sequence[str], arguments: Sequence[str], cwd: Path | None = None) -> Outcome:
+def run_tool(program: Sequence[str], arguments: Sequence[str], cwd: Path | None = None) -> Finished:
     with tempfile.TemporaryDirectory() as scratch:
         if sum(len(argument) + 3 for argument in arguments) > _LONGEST_COMMAND:
             response = Path(scratch, "arguments")
@@ -59,10 +59,10 @@ def run_tool(program: Sequence[str], arguments: Sequence[str], cwd: Path | None 
             f"'{program[0]}' was stopped before it finished. Check the free space and memory, "
             f"and link again.\n{words}".rstrip()
         )
-    return Outcome(done.returncode == 0, words)
+    return Finished(done.returncode == 0, words)
 
 
-def link_as_asked(command: LinkCommand, output: Path) -> Outcome:
+def link_as_asked(command: LinkCommand, output: Path) -> Finished:
     outcome = _link(command, command.words(without=_OURS), output)
     depfile = command.last("depfile")
     if outcome.ok and depfile:  # The build system expects its own target in it.
@@ -73,7 +73,7 @@ def link_as_asked(command: LinkCommand, output: Path) -> Outcome:
 
 def link_again(
     command: LinkCommand, output: Path, scripts: Mapping[str, Path], extra: Sequence[str]
-) -> Outcome:
+) -> Finished:
     """`scripts` maps the scripts that the linker was given to their patched copies."""
     words = command.words(without=(*_OURS, "depfile"), swap=scripts)
     named = command.values("script", "implicit-script")
@@ -100,6 +100,6 @@ def map_of(elf: Path) -> Path:
     return elf.with_suffix(".map")
 
 
-def _link(command: LinkCommand, words: Sequence[str], output: Path) -> Outcome:
+def _link(command: LinkCommand, words: Sequence[str], output: Path) -> Finished:
     where = ["-o", str(output), *command.to_linker(f"-Map={map_of(output)}")]
     return run_tool(command.program, [*words, *where])

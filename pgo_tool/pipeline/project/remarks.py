@@ -7,18 +7,7 @@ import numpy as np
 from pgo_tool.binary.names import readable
 from pgo_tool.model import Function, Image, Profile
 from pgo_tool.pipeline.project.read import Project
-from pgo_tool.words import listed
-
-_LISTED = 8
-
-
-def runs_from_slow_memory(project: Project, address: int) -> bool:
-    memory = project.machine.memory_at(address)
-    return memory is not None and memory.miss_cycles > 0 and memory.room is None
-
-
-def listed_once(names: Sequence[str]) -> str:
-    return listed(list(dict.fromkeys(names)), _LISTED)
+from pgo_tool.words import listed_once
 
 
 def shared_section_notes(project: Project) -> list[str]:
@@ -57,7 +46,7 @@ def own_placement_notes(project: Project, profile: Profile | None) -> list[str]:
     slow = [
         readable(image.units[index].name)
         for index in sorted(image.reachable(placed) - {*placed})
-        if runs_from_slow_memory(project, image.units[index].address)
+        if project.machine.is_slow(image.units[index].address)
     ]
     if slow and not project.config.layout.pin_with_callees:
         notes.append(

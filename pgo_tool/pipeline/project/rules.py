@@ -13,8 +13,8 @@ from pgo_tool.errors import UsageError
 from pgo_tool.model import Image, Rules, Unit
 from pgo_tool.pipeline.project.link_time import hides_files, is_path
 from pgo_tool.pipeline.project.read import IN_FAST_MEMORY, Project
-from pgo_tool.pipeline.project.remarks import listed_once, runs_from_slow_memory
 from pgo_tool.pipeline.project.safety import unsafe_units
+from pgo_tool.words import listed_once
 
 _LISTED = 10
 _EXCLUDED = "[layout] exclude names it"
@@ -33,7 +33,7 @@ def project_rules(project: Project, notes: list[str]) -> Rules:
     stuck = [
         f"\n  {image.units[index].name}: {reason}"
         for index in sorted(reached.units)
-        if runs_from_slow_memory(project, image.units[index].address)
+        if project.machine.is_slow(image.units[index].address)
         and rules.excluded.get(index) != _EXCLUDED
         and (reason := image.units[index].fixed or rules.excluded.get(index))
     ]
@@ -42,7 +42,7 @@ def project_rules(project: Project, notes: list[str]) -> Rules:
             f"{config.path}: [layout] pin-with-callees reaches code that must stay in slow memory. "
             f"Name it in exclude to accept that.{''.join(stuck)}"
         )
-    if slow := [s.name for s in reached.data if runs_from_slow_memory(project, s.address)]:
+    if slow := [s.name for s in reached.data if project.machine.is_slow(s.address)]:
         notes.append(
             f"{config.path}: the code of [layout] pin-with-callees still reads constants from "
             f"slow memory: {listed_once(slow)}."
