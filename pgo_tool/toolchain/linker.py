@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -30,6 +31,7 @@ class Finished:
 
 
 def run_tool(program: Sequence[str], arguments: Sequence[str], cwd: Path | None = None) -> Finished:
+    folder, name = os.path.split(program[0])
     with tempfile.TemporaryDirectory() as scratch:
         if sum(len(argument) + 3 for argument in arguments) > _LONGEST_COMMAND:
             response = Path(scratch, "arguments")
@@ -40,6 +42,8 @@ def run_tool(program: Sequence[str], arguments: Sequence[str], cwd: Path | None 
         try:
             done = subprocess.run(
                 [*program, *arguments],
+                # Windows adds no .exe to a name that has a dot, such as ld.lld.
+                executable=shutil.which(name, path=folder or None),
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
