@@ -22,7 +22,8 @@ from pgo_tool.layout.score import Score, score
 from pgo_tool.layout.traffic import Traffic
 from pgo_tool.model import Image, Ints, Machine, Memory
 
-_MOST_ITEMS, _MANY_PIECES = 4000, 3000
+_MOST_ITEMS = 4000
+_FEW_PIECES = 900  # More than these settle in fewer turns of the windows.
 _FILLING_SHARE = 0.6
 _HOTTEST, _COLDEST, _LAP_COST = 0.3, 0.005, 0.05  # In misses of one set under a random order.
 _IDLE_STAKE = 0.0003
@@ -158,7 +159,7 @@ class _Problem:
         )
         allowance = site.most_padding - sum(item.align // 2 for item in self.items)
         placed = compaction.lay(max(allowance, 0))
-        turns = self.effort.sweeps // (1 if len(placed) < _MANY_PIECES else 4)
+        turns = int(self.effort.sweeps * min(max(_FEW_PIECES / len(placed), 0.25), 1))
         return self._scored(compaction.improve(placed, turns))
 
     def _without_idle(self, annealer: Annealer, items: Ints) -> Ints:
