@@ -36,7 +36,8 @@ def to_shed(image: Image, profile: Profile, machine: Machine, plan: Plan, rules:
 def in_the_way(image: Image, profile: Profile, plan: Plan) -> set[UnitKey]:
     """Cold code that would push the ordered code after it into other cache lines."""
     heat = unit_instructions(image, profile)
-    is_cold = heat <= _COLD_SHARE * heat.sum()
+    # A profile counts the originals, so it does not show how hot a copy is.
+    is_cold = (heat <= _COLD_SHARE * heat.sum()) & [not unit.is_copy for unit in image.units]
     loose = {piece.units[0] for piece in movable_pieces(image) if len(piece.units) == 1}
     limits = [*(slot.offset for slot in plan.ordered), plan.veneer_offset][1:]
     found, end = set(), 0

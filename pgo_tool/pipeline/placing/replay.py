@@ -37,20 +37,13 @@ def replay(
             f"{project.config.path}. Add that [[memory]], or make a new plan."
         )
     notes += [f"{sentence}." for sentence in stale]
+    heat = profile if stale else None
     try:
-        if with_copies and (split := _replay_split(project, path, rules, notes)):
+        if with_copies and (split := _replay_split(project, path, rules, notes, heat)):
             return split
     except LinkFailed as failure:
         notes.append(f"{path}: no hot path is copied: {failure}. Make a new plan.")
-    if stale and profile:
-        cleared = in_the_way(image, profile, plan)
-        notes += [
-            f"{path}: {image.units[image.index[key]].name} leaves the ordered code, which it "
-            "would push out of place."
-            for key, _ in plan.ordered
-            if key in cleared
-        ]
-        plan = replace(plan, ordered=tuple(s for s in plan.ordered if s.unit not in cleared))
+    plan = _make_way(plan, image, heat, path, notes)
     if _obeys(plan, image, rules):
         with suppress(LinkFailed):
             return _within_room(project, relink(project, plan))
@@ -74,6 +67,19 @@ def text_of_plan(project: Project, linked: Linked, reached: Reached | None = Non
     return plan_text(linked.plan, linked.routed.image if linked.routed else project.image, reached)
 
 
+def _make_way(
+    plan: Plan, image: Image, profile: Profile | None, path: Path, notes: list[str]
+) -> Plan:
+    cleared = in_the_way(image, profile, plan) if profile else set()
+    notes += [
+        f"{path}: {image.units[image.index[key]].name} leaves the ordered code, which it "
+        "would push out of place."
+        for key, _ in plan.ordered
+        if key in cleared
+    ]
+    return replace(plan, ordered=tuple(slot for slot in plan.ordered if slot.unit not in cleared))
+
+
 def _within_room(project: Project, linked: Linked) -> Linked:
     """Where code shares a memory with data, the linker does not know the budget."""
     for name, span in linked.fast.items():
@@ -87,7 +93,9 @@ def _obeys(plan: Plan, image: Image, rules: Rules) -> bool:
     return fast.isdisjoint(rules.excluded) and fast.issuperset(rules.pinned)
 
 
-def _replay_split(project: Project, path: Path, rules: Rules, notes: list[str]) -> Linked | None:
+def _replay_split(
+    project: Project, path: Path, rules: Rules, notes: list[str], profile: Profile | None
+) -> Linked | None:
     """The copies depend on each other, so they are all made, or none."""
     chains, stale = read_chains(path, project.image)
     notes += [f"{sentence}." for sentence in dict.fromkeys(stale) if f"{sentence}." not in notes]
@@ -114,4 +122,8 @@ def _replay_split(project: Project, path: Path, rules: Rules, notes: list[str]) 
     is_whole = all(unit.key in placed for unit in routed.image.units if unit.is_copy)
     if not is_whole or not _obeys(plan, routed.image, rules) or fast & {c.unit for c in chains}:
         raise LinkFailed("the code around the copies has changed")
-    return _within_room(project, relink(project, replace(plan, chains=chains), routed=routed))
+    moves: list[str] = []
+    plan = _make_way(replace(plan, chains=chains), routed.image, profile, path, moves)
+    linked = _within_room(project, relink(project, plan, routed=routed))
+    notes += moves
+    return linked
