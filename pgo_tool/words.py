@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+_QUOTED_BYTES = 400
+
 
 def counted(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
@@ -30,6 +32,12 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 def listed_once(names: Sequence[str]) -> str:
     return listed(list(dict.fromkeys(names)), 8)
+
+
+def last_output(output: bytes | bytearray) -> str:
+    """Lines to end a message with. Empty if the program printed nothing."""
+    tail = output[-_QUOTED_BYTES:].decode(errors="replace").strip()
+    return f"\nIts last output:\n{tail}" if tail else ""
 
 
 def printable(line: str) -> str:

@@ -20,11 +20,13 @@ def signed(value: Number, bits: int) -> Number:
     return low - (low >> (bits - 1) << bits)
 
 
-def instruction_starts(is_code: Flags, looks_wide: Flags) -> Ints:
+def instruction_starts(is_code: Flags, looks_wide: Flags, known: "Ints | None" = None) -> Ints:
     """Where instructions have one or two halfwords: each with an even run of wide-looking ones
-    before it."""
+    before it. All are by halfword, and `known` ones start an instruction."""
     index = np.arange(len(is_code))
     follows_wide = np.r_[False, (is_code & looks_wide)[:-1]]
+    if known is not None:
+        follows_wide[known] = False
     run_start = np.maximum.accumulate(np.where(follows_wide, 0, index))
     return np.flatnonzero(is_code & ((index - run_start) % 2 == 0))
 

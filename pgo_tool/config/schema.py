@@ -72,6 +72,11 @@ class LayoutTable(Table, frozen=True):
     split: bool = False
     compiler_profile: bool = False
 
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """All that name functions or files."""
+        return (*self.pin, *self.pin_with_callees, *self.exclude)
+
 
 class StoreTable(Table, frozen=True):
     folder: Path | None = None

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import FirmwareError, UsageError
-
-_QUOTED_OUTPUT = 400
+from pgo_tool.words import last_output
 
 
 def run_command(workload: WorkloadTable, elf: Path, output: Path) -> None:
@@ -35,8 +34,7 @@ def run_command(workload: WorkloadTable, elf: Path, output: Path) -> None:
             f"{where}: its command still ran after {workload.timeout:g} seconds. "
             "Make it end by itself, or raise timeout."
         ) from None
-    said = done.stdout[-_QUOTED_OUTPUT:].decode(errors="replace").strip()
-    tail = f"\nIts last output:\n{said}" if said else ""
+    tail = last_output(done.stdout)
     if done.returncode:
         raise FirmwareError(f"{where}: its command exited with status {done.returncode}.{tail}")
     if not output.exists() or output.stat().st_mtime_ns == before:

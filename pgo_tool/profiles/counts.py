@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from pgo_tool.arch.base import InstructionSet
+from pgo_tool.arrays import runs_from
 from pgo_tool.binary.elf import Elf
 from pgo_tool.binary.names import spellings
 from pgo_tool.model import Blocks, Floats, Image, Ints, Machine, Profile, Span, WorkloadProfile
@@ -80,7 +81,7 @@ def _cut_at_units(image: Image, spans: dict[Span, float]) -> tuple[Ints, Ints, I
     first = np.searchsorted(unit_ends, start, side="right")
     pieces = np.maximum(np.searchsorted(unit_starts, end) - first, 0)
     origin = np.repeat(np.arange(len(start)), pieces)
-    units = np.repeat(first - np.cumsum(pieces) + pieces, pieces) + np.arange(len(origin))
+    units = runs_from(first, pieces)
     starts = np.maximum(start[origin], unit_starts[units])
     sizes = np.minimum(end[origin], unit_ends[units]) - starts
     covered = np.bincount(origin, sizes, len(start))

@@ -2,8 +2,7 @@
 
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.errors import FirmwareError
-
-_QUOTED_BYTES = 400
+from pgo_tool.words import last_output
 
 
 def compared_output(workload: WorkloadTable, output: bytes) -> bytes:
@@ -15,10 +14,7 @@ def compared_output(workload: WorkloadTable, output: bytes) -> bytes:
 
 
 def failure(workload: WorkloadTable, problem: str, output: bytes | bytearray) -> FirmwareError:
-    message = f"workload '{workload.name}': {problem}"
-    if tail := output[-_QUOTED_BYTES:].decode(errors="replace").strip():
-        message += f"\nIts last output:\n{tail}"
-    return FirmwareError(message)
+    return FirmwareError(f"workload '{workload.name}': {problem}{last_output(output)}")
 
 
 def bad_status(status: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgo_tool.arch import CPUS, instruction_set
 from pgo_tool.arch.base import InstructionSet
-from pgo_tool.binary.elf import STT_FUNC, Elf
+from pgo_tool.binary.elf import Elf
 from pgo_tool.config.simulation import WorkloadTable, seconds
 from pgo_tool.errors import FirmwareError
 from pgo_tool.model import Evidence, Run, Span
@@ -173,8 +173,8 @@ def _flash(board: Board, isa: InstructionSet) -> AddressSpace:
 def _address_dependent_code(elf: Elf, isa: InstructionSet) -> set[Span]:
     return {
         Span(start := isa.code_address(symbol.value), start + symbol.size)
-        for symbol in elf.symbols
-        if symbol.kind == STT_FUNC and _ADDRESS_DEPENDENT.fullmatch(symbol.name)
+        for symbol in elf.functions
+        if _ADDRESS_DEPENDENT.fullmatch(symbol.name)
     }
 
 

@@ -5,12 +5,14 @@ import heapq
 import numba
 import numpy as np
 
+from pgo_tool.arrays import runs_from
+
 
 def line_trace(recording, line):
     blocks, trace = recording.blocks, recording.trace
     first = blocks.start // line
     spans = ((blocks.start + blocks.size - 1) // line - first + 1)[trace]
-    lines = np.repeat(first[trace] - np.cumsum(spans) + spans, spans) + np.arange(spans.sum())
+    lines = runs_from(first[trace], spans)
     return lines[np.r_[True, lines[1:] != lines[:-1]]] - first.min()
 
 

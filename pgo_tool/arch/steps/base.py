@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgo_tool.binary.elf import Elf, Section
-from pgo_tool.model import Flags, Ints
+from pgo_tool.model import Ints
 
 # These stand where a register would.
 ZERO = -1
@@ -133,13 +133,3 @@ class Decoder(ABC):
         """With a zero after the last."""
         data = self.elf.contents(section)[: section.size & ~1] + b"\0\0"
         return np.frombuffer(data, "<u2").astype(np.int64)
-
-
-def instruction_starts(is_code: Flags, looks_wide: Flags, known: Ints) -> Ints:
-    """For a mix of 16 and 32 bits. All are by halfword, and `known` ones start an instruction."""
-    wide = is_code & looks_wide
-    after_wide = np.r_[False, wide[:-1]]
-    after_wide[known] = False
-    index = np.arange(len(is_code))
-    run_start = np.maximum.accumulate(np.where(after_wide, 0, index))
-    return np.flatnonzero(is_code & ((index - run_start) & 1 == 0))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgo_tool.arch.base import signed
+from pgo_tool.arch.base import instruction_starts, signed
 from pgo_tool.arch.steps.base import (
     ANY,
     NOTHING,
@@ -14,7 +14,6 @@ from pgo_tool.arch.steps.base import (
     Step,
     branch,
     host_call,
-    instruction_starts,
     spoil,
 )
 from pgo_tool.binary.elf import Section

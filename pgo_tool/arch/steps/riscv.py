@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgo_tool.arch.base import signed
+from pgo_tool.arch.base import instruction_starts, signed
 from pgo_tool.arch.steps.base import (
     ANY,
     NOTHING,
@@ -17,7 +17,6 @@ from pgo_tool.arch.steps.base import (
     Step,
     branch,
     host_call,
-    instruction_starts,
     spoil,
 )
 from pgo_tool.binary.elf import Section

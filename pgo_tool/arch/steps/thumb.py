@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgo_tool.arch.base import signed
+from pgo_tool.arch.base import instruction_starts, signed
 from pgo_tool.arch.steps.base import (
     ANY,
     CONDITIONAL,
@@ -21,7 +21,6 @@ from pgo_tool.arch.steps.base import (
     Step,
     branch,
     host_call,
-    instruction_starts,
     spoil,
 )
 from pgo_tool.arch.thumb import Thumb

@@ -20,7 +20,7 @@ from pgo_tool.toolchain.script import file_matches
 def named_functions(plain: Project) -> set[str]:
     """Those that pgo.toml speaks of. They must stay functions, or it would mean nothing."""
     config = plain.config
-    globs = [*config.layout.pin, *config.layout.pin_with_callees, *config.layout.exclude]
+    globs = list(config.layout.patterns)
     globs += filter(None, [config.target.late_copy])
     globs += [name for w in config.workloads for name in (w.start, w.stop.at) if name]
     units = [unit for unit in plain.image.units if any(matches(unit, glob) for glob in globs)]

@@ -19,7 +19,7 @@ def is_path(pattern: str) -> bool:
 
 def with_defining_files(image: Image, elf: Elf, layout: LayoutTable) -> Image:
     """The debug data is read only if a pattern needs it."""
-    if not any(map(is_path, (*layout.pin, *layout.pin_with_callees, *layout.exclude))):
+    if not any(map(is_path, layout.patterns)):
         return image
     lines = LineTable(elf)
 

@@ -125,8 +125,7 @@ def matches(unit: Unit, pattern: str) -> bool:
 
 
 def _check_file_patterns(config: Config, image: Image) -> None:
-    layout = config.layout
-    for pattern in (*layout.pin, *layout.pin_with_callees, *layout.exclude):
+    for pattern in config.layout.patterns:
         if hides_files(image, pattern, [unit for unit in image.units if matches(unit, pattern)]):
             raise UsageError(
                 f"{config.path}: [layout] names '{pattern}', but link-time optimisation hides "
