@@ -157,6 +157,17 @@ class Elf:
             data[offset : offset + len(patch)] = patch
         return self.patched(bytes(data))
 
+    def with_moved_marks(self, name: str, moves: Mapping[int, int]) -> "Elf":
+        """The file with the symbols of that name at other addresses."""
+        table = next(section for section in self.sections if section.kind == SHT_SYMTAB)
+        names, data = self.contents(self.sections[table.link]), bytearray(self.data)
+        entries = np.frombuffer(data, "<u4", table.size // 4, table.offset).reshape(-1, 4)
+        for row in np.flatnonzero(np.isin(entries[:, 1], list(moves))).tolist():
+            name_offset, address = entries[row, :2].tolist()
+            if _string(names, name_offset) == name:
+                entries[row, 1] = moves[address]
+        return parse_elf(bytes(data), self.path)
+
     def section(self, name: str) -> Section | None:
         """The section of that name, or the largest if the script opens several."""
         named = (s for s in self.sections if s.name == name and s.allocated)

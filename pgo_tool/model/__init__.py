@@ -274,6 +274,10 @@ class Veneers:
     align: int = 4
     cycles: int = 1
     """What the core takes for one."""
+    low_reach: int = 0
+    """They read a literal. Behind a data cache, we rewrite those to addresses below this."""
+    low_cycles: int = 0
+    """What the core takes for one of those."""
 
 
 @dataclass(frozen=True)

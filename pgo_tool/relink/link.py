@@ -28,6 +28,7 @@ from pgo_tool.relink.script import (
     patched_scripts,
 )
 from pgo_tool.relink.stack import with_moved_stack
+from pgo_tool.relink.veneers import with_low_jumps
 from pgo_tool.split.rewrite import Unexpected, placeholder_source, rewrite
 from pgo_tool.split.routing import Routed
 from pgo_tool.toolchain.assembler import assemble
@@ -152,6 +153,8 @@ def relink(
         linked = replace(linked, elf=elf, boot=boot, stack_words=words)
     if (any(plan.fast.values()) or linked.filled) and not project.isa.is_loaded_in_place:
         linked = _through_boot_copy(project, _with_twins(project, names, linked))
+    fast = linked.fast.values()
+    linked = replace(linked, elf=with_low_jumps(linked.elf, image, project.machine, fast))
     if routed:
         linked = replace(linked, elf=_with_copies(routed, linked), unsplit=linked.elf)
     output.write_bytes(linked.elf.data)

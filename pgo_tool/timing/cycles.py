@@ -14,6 +14,7 @@ from pgo_tool.model import (
     Machine,
     Memory,
     Profile,
+    Span,
     Switch,
     Veneers,
 )
@@ -22,6 +23,7 @@ from pgo_tool.timing.cores import core_of
 from pgo_tool.timing.sampling import cycles_per_instruction
 
 _TYPICAL_MISS_RATE = 0.02  # For each instruction behind a cache, where no trace says better.
+_LITERAL_MISS_RATE = 0.08  # For each use of a veneer, as the benchmarks show on a Cortex-M7.
 _TYPICAL_BLOCK = Blocks(*np.array([[0], [20], [7]], np.int64))  # From one jump to the next.
 
 
@@ -104,6 +106,15 @@ class Timing:
         if memory and not memory.cache:  # The jump to it reads a line.
             return veneers.cycles + memory.miss_cycles
         return veneers.cycles + with_misses * veneers.instructions * self.fetch_price(memory)
+
+    def inward_price(self, veneers: Veneers, memory: Memory | None, room: Span) -> float:
+        """Gives the same for a veneer that leads into `room`, with its literal's misses."""
+        price = self.veneer_price(veneers, memory, False)
+        if not (memory and memory.is_slow and self.machine.data_cache and veneers.low_reach):
+            return price
+        if room.start < veneers.low_reach:
+            return price - veneers.cycles + veneers.low_cycles
+        return price + memory.miss_cycles * _LITERAL_MISS_RATE
 
     def as_misses(self, cycles: Floats, memory: Memory) -> Floats:
         """Says how many misses in a slow memory would stall for as long as `cycles`."""

@@ -64,7 +64,8 @@ class Subject:
         project, self.rules = project_and_rules(config, command, scratch / "baseline.elf")
         self.project = project
         self.baseline = as_linked(project)
-        self.profile = attribute(project.image, [self.run(self.baseline, self.train, True)], [1.0])
+        training = self.run(self.baseline, self.train, True)
+        self.profile = attribute(project.image, [training], [1.0], project.objects)
 
     def run(self, linked, workload, keep_trace=False):
         return run_workloads(board_for(self.project, linked), [workload], keep_trace)[0]

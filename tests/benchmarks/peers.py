@@ -20,12 +20,14 @@ ORDERS = ("", "cdsort", "hfsort")
 
 def peer_links(subject, selections, orders):
     """Links each selection in each order. Use each link before you take the next."""
+    # A link that knows of no data cache leaves the veneers as the linker made them.
+    project = replace(subject.project, machine=replace(subject.project.machine, data_cache=None))
     for selection in selections if subject.project.machine.fast else SELECTIONS[:1]:
         plan = selected(subject, selection)
         has_cache = any(memory.cache for memory in subject.project.machine.memories)
         for order in orders if has_cache else ORDERS[:1]:
             whole = replace(plan, ordered=lld_order(subject, plan, order) if order else ())
-            linked = subject.baseline if whole.is_empty else relink(subject.project, whole)
+            linked = subject.baseline if whole.is_empty else relink(project, whole)
             yield f"{selection}+{order}".rstrip("+"), linked
 
 

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -189,7 +190,11 @@ class Thumb(InstructionSet):
         size, halves = _VENEERS[self.is_armv6m, linker == "lld"]
         code = struct.pack(f"<{len(halves)}H", *halves)
         count, cycles = len(instructions(code)), cycles_of_jump(self, code)
-        return Veneers(size, count, reach=16 << 20, pooled=linker != "lld", cycles=cycles)
+        veneers = Veneers(size, count, reach=16 << 20, pooled=linker != "lld", cycles=cycles)
+        if size == encode.FAR_JUMP_BYTES and (jump := encode.low_jump(0)):
+            low_cycles = cycles_of_jump(self, jump.removesuffix(encode.TRAP))
+            return replace(veneers, low_reach=encode.LOW_JUMP_REACH, low_cycles=low_cycles)
+        return veneers
 
     def is_veneer_name(self, name: str) -> bool:
         return bool(_VENEER_NAME.fullmatch(name))
@@ -203,8 +208,12 @@ class Thumb(InstructionSet):
         if not self.is_veneer_name(name):
             return None
         effects = [decode(bits) for bits in instructions(code[:8])]
-        if [effect.op for effect in effects] == [Op.ADD, Op.MERGE] and effects[0].base == ZERO:
-            return (effects[0].number | effects[1].number) & ~1  # movw, movt
+        if effects and effects[0].op is Op.ADD and effects[0].base == ZERO:  # movw
+            low = effects[0].number & ~1
+            if [effect.op for effect in effects[1:]] == [Op.MERGE]:  # movt
+                return effects[1].number | low
+            if code == encode.low_jump(low):
+                return low
         first = self.references(address, code, np.ones(len(code) // 2, np.bool_)).target[:1]
         for target in first.tolist():
             literal = code[target - address :][:4] if 0 < target - address < len(code) else None

@@ -80,6 +80,7 @@ __pgo_copy:
     cmp r5, #0                  /* What has no load address is zeroed. */
     bne .Lnext_pair
     movs r0, #0
+    .balign 16
 .Lnext_zeros:
     stm r6!, {r0, r5}
     cmp r6, r7
@@ -87,6 +88,7 @@ __pgo_copy:
     b .Lwritten
     .endif
 
+    .balign 16                  /* With the caches off, each turn would read a second line. */
 .Lnext_pair:
     ldm r5!, {r0, r1}
     stm r6!, {r0, r1}           /* Memory with ECC is written in whole 64-bit words. */

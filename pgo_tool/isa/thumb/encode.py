@@ -15,6 +15,7 @@ NARROW_BYTES, WIDE_BYTES = 2, 4
 FAR_JUMP_BYTES, FAR_JUMP_ALIGNMENT = 8, 4
 ALWAYS, LINKING = 14, 15
 """In place of a condition: b, and bl."""
+LOW_JUMP_REACH = 1 << 16
 _TABLE_REACH = 1 << 17
 _IP, _JUMP_TO_IP = 12, 0x4760
 
@@ -114,7 +115,9 @@ def set_word(register: int, value: int) -> bytes:
 
 def low_jump(target: int) -> bytes | None:
     """A far jump that reads no literal and changes ip, if the target is in the first 64K."""
-    return None if target >> 16 else set_half(_IP, target | 1, False) + pack(_JUMP_TO_IP) + TRAP
+    if target >= LOW_JUMP_REACH:
+        return None
+    return set_half(_IP, target | 1, False) + pack(_JUMP_TO_IP) + TRAP
 
 
 def far_jump_bytes(is_aligned: bool) -> int:

@@ -21,6 +21,7 @@ from pgo_tool.isa.relocations import (
     read_fields,
     with_bits,
 )
+from pgo_tool.isa.thumb.encode import TRAP
 from pgo_tool.model import Ints
 
 _CALL, _GOTOFF32, _JUMP24, _PREL31, _JUMP19 = 10, 24, 30, 42, 51
@@ -144,7 +145,7 @@ LONGEST_VENEER = 20
 def read_veneer(address: int, code: bytes) -> tuple[int, int] | None:
     """The size of the veneer that `code` starts with, and the function pointer that it goes to.
 
-    Every instruction must be one of a veneer that GNU ld or lld makes for a Cortex-M.
+    Every instruction must be one of a veneer that GNU ld, lld or we make for a Cortex-M.
     """
     for pattern, base in _POOLED_VENEERS:
         if address % 4 == 0 and (match := pattern.match(code)):
@@ -155,6 +156,8 @@ def read_veneer(address: int, code: bytes) -> tuple[int, int] | None:
     first, second = (int.from_bytes(code[at : at + 4], "little") for at in (0, 4))
     if first & ~_FAR.mask == 0x9000F000:  # b.w
         return 4, address + 5 + _far_offset(first) & WORD
+    if first & ~_MOVE_MASK == 0x0C00F240 and code[4:8] == _BX_IP + TRAP:  # Ours: movw ip alone
+        return 8, _immediate(first)
     if (first & ~_MOVE_MASK, second & ~_MOVE_MASK) == (0x0C00F240, 0x0C00F2C0):  # movw, movt ip
         word = _immediate(second) << 16 | _immediate(first)
         if code[8:10] == _BX_IP:

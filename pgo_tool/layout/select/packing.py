@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -26,7 +27,9 @@ class Packing:
     """A set of pieces, and the bytes that it takes at most."""
 
     def __init__(self, image: Image, pieces: Sequence[Piece], room: Span) -> None:
-        self.capacity = room.size // _COPY_WIDTH * _COPY_WIDTH
+        self._low_bytes = max(image.veneers.low_reach - room.start, 0)
+        self._has_two_parts = 0 < self._low_bytes < room.size  # A gap may lie between them.
+        self.capacity = (room.size // _COPY_WIDTH - self._has_two_parts) * _COPY_WIDTH
         self.members: dict[int, None] = {}
         self.kept: list[int] = []
         """The members that the rules ask for."""
@@ -129,7 +132,20 @@ class Packing:
 
     def in_address_order(self) -> list[int]:
         """Sorts the members with the most aligned first, which leaves no gaps between them."""
-        return sorted(self.members, key=lambda piece: (-self._pieces[piece].align, piece))
+        low = self._low_members() if self._has_two_parts else self.members
+        return sorted(self.members, key=lambda p: (p not in low, -self._pieces[p].align, p))
+
+    def _low_members(self) -> set[int]:
+        """Chooses those that a veneer reaches without a literal, by calls from outside a byte."""
+        calls = Counter(
+            self._owners[call.callee]
+            for unit, owner in zip(self._image.units, self._owners, strict=True)
+            if owner not in self.members
+            for call in unit.calls
+        )
+        ranked = sorted(self.members, key=lambda piece: (-calls[piece] / self._sizes[piece], piece))
+        ends = accumulate(self._sizes[piece] for piece in ranked)
+        return {piece for piece, end in zip(ranked, ends, strict=True) if end <= self._low_bytes}
 
     def _cheapest_to_drop(self, ranked: list[int], values: Floats) -> int:
         excess = self.used - self.capacity

@@ -135,7 +135,7 @@ def _far_calls(code: _MovableCode, profile: Profile, fast: Memory, room: Span) -
     kept = far & (caller != callee)
     caller, callee, counts = caller[kept], callee[kept], counts[kept]
     # A veneer is in its caller's memory. Code that cannot move counts as beside its callee.
-    prices = code.by_memory(lambda memory: timing.veneer_price(image.veneers, memory, False))
+    prices = code.by_memory(lambda memory: timing.inward_price(image.veneers, memory, room))
     inward = counts * prices[np.where(caller >= 0, caller, callee)]
     outward = counts * timing.veneer_price(image.veneers, fast, with_misses=True)
     return FarCalls(caller, callee, counts, inward, outward)
