@@ -7,32 +7,9 @@ from math import prod
 from pgo_tool.checks.graph import Edge, Graph
 from pgo_tool.config.checks import ChecksTable
 from pgo_tool.model.findings import Finding
+from pgo_tool.program.allocators import ALLOCATORS
 
-_C_LIBRARY = {
-    "malloc": (0,),
-    "calloc": (0, 1),
-    "realloc": (1,),
-    "reallocf": (1,),
-    "reallocarray": (1, 2),
-    "memalign": (1,),
-    "aligned_alloc": (1,),
-    "posix_memalign": (2,),
-    "valloc": (0,),
-    "pvalloc": (0,),
-    "sbrk": (),
-}
 _RELEASERS = ("free", "_free_r")
-_NEW = ("", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t")
-# The arguments whose product is the size.
-_ALLOCATORS: dict[str, tuple[int, ...]] = {
-    **_C_LIBRARY,
-    **{f"_{name}_r": tuple(n + 1 for n in places) for name, places in _C_LIBRARY.items()},
-    **{f"_Zn{kind}{size}{rest}": (0,) for kind in "wa" for size in "jm" for rest in _NEW},
-    "pvPortMalloc": (0,),
-    "k_malloc": (0,),
-    "xdc_runtime_Memory_alloc__E": (1,),
-    "xdc_runtime_Memory_calloc__E": (1,),
-}
 
 
 def check_heap(graph: Graph, table: ChecksTable) -> Iterator[Finding]:
@@ -41,7 +18,7 @@ def check_heap(graph: Graph, table: ChecksTable) -> Iterator[Finding]:
     allocators: dict[int, tuple[int, ...]] = {
         address: () for name in table.allocators for address in graph.declared.find(name)
     }
-    for name, places in _ALLOCATORS.items():
+    for name, places in ALLOCATORS.items():
         allocators |= dict.fromkeys(listing.named.get(name, ()), places)
     inner = {*allocators, *(at for name in _RELEASERS for at in listing.named.get(name, ()))}
     found = graph.search(graph.roots, lambda function: function not in inner)

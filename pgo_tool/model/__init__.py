@@ -336,6 +336,17 @@ class DataCounts(NamedTuple):
     stall_cycles: Ints
 
 
+class AllocationSites(NamedTuple):
+    """Columns, with an entry for each call of an allocator, by the address that it returns to."""
+
+    address: Ints
+    calls: Ints
+    bytes: Ints
+    misses: Ints
+    stall_cycles: Ints
+    """Those of all accesses to its blocks."""
+
+
 @dataclass(frozen=True)
 class DataRecording:
     """The loads and stores of one run, by address."""
@@ -352,6 +363,7 @@ class DataRecording:
     """For each of those, the position in `Recording.trace` of the block that made it."""
     sampled: int
     """How many accesses the sample was taken from."""
+    sites: AllocationSites
 
 
 @dataclass(frozen=True)

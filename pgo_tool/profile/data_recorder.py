@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgo_tool.model import BlockIds, DataCounts, DataRecording, Ints, Machine
+from pgo_tool.profile.allocation_recorder import AllocationRecorder
 from pgo_tool.support.native import native
-from pgo_tool.timing.accesses import ADDRESS_MASK, STEP_SHIFT, STORE_SHIFT
+from pgo_tool.timing.accesses import ADDRESS_MASK, STEP_SHIFT, STORE_SHIFT, Accesses
 from pgo_tool.timing.data import DataCache, Missed
 
 _SAMPLED_PER_WINDOW = 1 << 15  # On average. A short run has few windows, so each keeps more.
@@ -40,17 +41,25 @@ class DataRecorder:
         self._recent = min([_MOST_RECENT, *(c.size // c.line // 4 for c in shapes if c)])
         self._counts = np.zeros((len(self._edges), len(DataCounts._fields)), np.int64)
         self._by_block = np.zeros((0, 2), np.int64)
+        self._allocations = AllocationRecorder()
 
-    def consume(self, window: BlockIds, rows: Ints, block_count: int) -> None:
-        """Counts the accesses of a window, and the misses of those that use the data cache."""
+    def consume(
+        self, window: BlockIds, accesses: Accesses, unified: Missed | None, block_count: int
+    ) -> None:
+        """Counts the accesses of a window and their misses. `unified` has those in such a cache."""
         if more := block_count - len(self._by_block):
             self._by_block = np.pad(self._by_block, ((0, more), (0, 0)))
+        rows = accesses.rows
         _count(rows, _stretches(rows, self._edges, self._found), self._counts)
-        self.charge(window, self.cache.access(rows))
-
-    def charge(self, window: BlockIds, missed: Missed) -> None:
+        missed = self.cache.access(rows)
+        if unified:
+            waited = unified.misses + unified.cycles > 0
+            both = [np.r_[a, b[waited]] for a, b in zip(missed, unified, strict=True)]
+            order = np.argsort(both[0] >> STEP_SHIFT, kind="stable")
+            missed = Missed(*(column[order] for column in both))
         stretches = _stretches(missed.rows, self._edges, self._found)
         _charge(window, *missed, stretches, self._counts, self._by_block)
+        self._allocations.consume(accesses.allocations, missed)
 
     def sample(self, rows: Ints) -> None:
         most = self._most_sampled // (len(self.samples) + 1)
@@ -59,6 +68,7 @@ class DataRecorder:
 
     def restart(self) -> None:
         self._counts[:], self._by_block[:], self.samples = 0, 0, []
+        self._allocations.restart()
 
     def finish(self, windows: Sequence[BlockIds], ran: Ints, counted: Ints) -> DataRecording:
         """Each block `ran` so often, and is `counted` less often if it mostly waits."""
@@ -82,6 +92,7 @@ class DataRecorder:
             np.concatenate(addresses),
             np.concatenate(steps),
             round(sampled),
+            self._allocations.finish(),
         )
 
 

@@ -66,13 +66,14 @@ class Recorder:
         rows = accesses.rows if accesses else np.zeros(0, np.int64)
         self.calls.consume(window, rows, branches, self._blocks, self._own_cycles, self.off)
         cycles = self._own_cycles.astype(np.float64)
-        if self.data and accesses:
-            self.data.consume(window, accesses.rows, len(self._counts))
+        unified = None
         if self.data and accesses and self.data.unified:
             both = merged(self._timing.machine, self._blocks, window, accesses)
-            self.data.charge(window, both.fetch(self._caches, cycles, self._stalls))
+            unified = both.fetch(self._caches, cycles, self._stalls)
         else:
             self._caches.fetch(self._blocks, cycles, window, self._stalls)
+        if self.data and accesses:
+            self.data.consume(window, accesses, unified, len(self._counts))
         if self._most_windows and self._seen % self._stride == 0:
             self._windows.append(window)
             if self.data:

@@ -10,7 +10,7 @@ from pgo_tool.model.notes import DataHeldBack, HeapWaits, Notes
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import Linked
-from pgo_tool.report.overview import totals
+from pgo_tool.report.overview import all_cycles, totals
 from pgo_tool.report.result import ObjectResult, Result
 from pgo_tool.report.sentences import clause, data_release
 
@@ -60,7 +60,7 @@ def with_data_reasons(
     result = structs.replace(result, objects=[explained(entry) for entry in result.objects])
     heaps = (each.optimized for each in result.objects if each.kind == "heap")
     waits = sum(heap.stall_cycles for heap in heaps if heap)
-    part = waits / max(sum(workload.optimized.cycles for workload in result.workloads), 1)
+    part = waits / max(all_cycles(result), 1)
     of_heap: Notes = (HeapWaits(part),) if part >= _LEAST_SHARE else ()
     return result, of_heap + tuple(
         DataHeldBack(memory, sorted(entries, key=lambda entry: -entry[2]))

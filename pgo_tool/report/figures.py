@@ -11,6 +11,7 @@ from pgo_tool.model import CYCLE_MODEL, Floats, Image, Machine, Profile, Run, Sp
 from pgo_tool.program.functions import ByFunction, by_function
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import Linked
+from pgo_tool.report.allocations import allocation_sites
 from pgo_tool.report.caches_off import caches_left_off
 from pgo_tool.report.objects import object_results
 from pgo_tool.report.reasons import Reasons
@@ -93,6 +94,7 @@ def describe_result(
         caches_off=caches_left_off(machine, before),
         functions=functions,
         objects=object_results(project, before, linked.program(project), after),
+        allocations=allocation_sites(linked, after),
         data_cache=machine.data_cache,
     )
 

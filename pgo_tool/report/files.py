@@ -9,7 +9,7 @@ import msgspec
 from pgo_tool.report.page import page
 from pgo_tool.report.result import Result, encode_result
 
-_WITH_PATHS = "notes", "held_back", "findings", "waived", "stacks"
+_WITH_PATHS = "notes", "held_back", "findings", "waived", "stacks", "allocations"
 _AT_START = r"""(?<![^\s'"(])"""
 _FOLDER = r"[^\s/\\]+[/\\]"
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pgo_tool.report.result import Result, WorkloadResult
+from pgo_tool.elf.names import spellings
+from pgo_tool.report.result import AllocationSite, Result, WorkloadResult
 from pgo_tool.support.wording import counted, listed, share
 
 _PROVED = " Each of its bytes is proved to be the baseline's, relocated alike, or ours."
+_NAMED_SITES, _LEAST_SITE_SHARE = 3, 0.001
 _PARTS = {
     "core_cycles": "The core",
     "code_stall_cycles": "Waiting for code",
@@ -116,6 +118,25 @@ def untrained_code(result: Result) -> str:
         f"code takes {share(stalls, held_out)} of the held-out cycles, which is roughly what "
         "training on it would gain."
     )
+
+
+def all_cycles(result: Result) -> int:
+    return sum(workload.optimized.cycles for workload in result.workloads)
+
+
+def site_name(site: AllocationSite) -> str:
+    return spellings(site.function)[-1] + f" ({site.file}:{site.line})" * bool(site.line)
+
+
+def costly_allocations(result: Result) -> str:
+    """Empty if no site's blocks are waited for long."""
+    cycles = all_cycles(result)
+    sites = [
+        f"{site_name(site)} {share(site.stall_cycles, cycles)}"
+        for site in result.allocations[:_NAMED_SITES]
+        if site.stall_cycles >= _LEAST_SITE_SHARE * cycles
+    ]
+    return f"cycles that wait for blocks allocated in: {', '.join(sites)}" * bool(sites)
 
 
 def coverage(result: Result) -> str:

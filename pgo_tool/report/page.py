@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from pgo_tool import __version__
-from pgo_tool.elf.names import readable
+from pgo_tool.elf.names import readable, spellings
 from pgo_tool.report import overview, worst_cases
 from pgo_tool.report.causes import Contribution
 from pgo_tool.report.charts import history_charts, set_chart, sweep_chart
@@ -64,6 +64,7 @@ def page(
         missing=_ranked(result, lambda f: f.optimized.misses),
         relieved=_ranked(result, lambda f: f.baseline.misses - f.optimized.misses),
         number_of=lambda cause: _number_of(cause, result),
+        bare=lambda name: spellings(name)[-1],
         version=__version__,
         style=Markup(_template("page.css")),
         script=Markup("".join(map(_template, _SCRIPTS))),

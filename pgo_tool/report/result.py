@@ -203,6 +203,21 @@ class ObjectResult(Struct):
         self.why, self.others = _valid(self.why), [_valid(name) for name in self.others]
 
 
+class AllocationSite(Struct):
+    """A call of an allocator, and the waits for the blocks that it got."""
+
+    function: str
+    file: str | None
+    line: int | None
+    calls: int
+    bytes: int
+    misses: int
+    stall_cycles: int
+
+    def __post_init__(self) -> None:
+        self.function = _valid(self.function)
+
+
 class Result(Struct, kw_only=True):
     version: int = VERSION
     cycle_model: int = 1
@@ -229,6 +244,7 @@ class Result(Struct, kw_only=True):
     """A sentence for each cache that the firmware never enables."""
     functions: list[FunctionResult]
     objects: list[ObjectResult] = []
+    allocations: list[AllocationSite] = []
     data_cache: Cache | None = None
     findings: tuple[Finding, ...] = ()
     waived: tuple[Finding, ...] = ()

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from pgo_tool.report.columns import table
-from pgo_tool.report.overview import carry_over, totals, untrained_code
+from pgo_tool.report.overview import carry_over, costly_allocations, totals, untrained_code
 from pgo_tool.report.result import FastUse, Result
 from pgo_tool.report.worst_cases import as_time, worst_rows
-from pgo_tool.support.wording import counted, growth
+from pgo_tool.support.wording import counted, growth, printable
 
 _LISTED_WORKLOADS = 12
 _LISTED_HANDLERS = 6
@@ -39,7 +39,8 @@ def summary(result: Result) -> str:
     lines.append(f"  flash: {added:+,} bytes ({added / max(result.flash.baseline, 1):+.1%})")
     if evidence := _evidence(result):
         lines.append(f"  {evidence}")
-    lines += [f"  {each}" for each in (carry_over(result), untrained_code(result)) if each]
+    remarks = carry_over(result), untrained_code(result), printable(costly_allocations(result))
+    lines += [f"  {each}" for each in remarks if each]
     lines += [f"  note: {note}" for note in result.notes]
     return "\n".join([*lines, ""])
 

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from pgo_tool.elf.names import readable, spellings
 from pgo_tool.report.columns import table
+from pgo_tool.report.overview import site_name
 from pgo_tool.report.result import Accessed, CopyPlace, FunctionResult, ObjectResult, Placed, Result
 from pgo_tool.support.errors import UsageError
 from pgo_tool.support.wording import counted, growth, listed, printable, share
@@ -77,7 +78,7 @@ def why_text(result: Result, functions: Sequence[FunctionResult | ObjectResult])
             rows = explain(function, executed(result))
         else:
             rows = explain_object(function)
-        lines += [*table(list(rows)), ""]
+        lines += [*table([*rows, *_allocations(result, function)]), ""]
     if hidden := len(functions[_LISTED:]):
         lines += [f"And {hidden:,} more, which --format json lists.", ""]
     return "".join(f"{printable(line)}\n" for line in lines[:-1])
@@ -112,6 +113,18 @@ def find_functions(result: Result, pattern: str) -> list[FunctionResult | Object
             f"It may be misspelt, inlined or not linked.{hint}"
         )
     )
+
+
+def _allocations(
+    result: Result, subject: FunctionResult | ObjectResult
+) -> Iterator[tuple[str, str]]:
+    """The sites in a function, or for the heap all of them."""
+    is_heap = isinstance(subject, ObjectResult) and subject.kind == "heap"
+    sites = (site for site in result.allocations if is_heap or site.function == subject.name)
+    for number, site in enumerate(sites):
+        blocks = f"{counted(site.calls, 'block')} of {counted(site.bytes, 'byte')} in all"
+        text = f"{site_name(site)}: {counted(site.stall_cycles, 'stall cycle')}, for {blocks}"
+        yield "" if number else "Allocated in", text
 
 
 def _at(placed: Placed | CopyPlace | Accessed) -> str:

@@ -14,6 +14,7 @@ from pgo_tool.isa.base import InstructionSet
 from pgo_tool.model import Evidence, MemoryUse, Recording, Run, Span
 from pgo_tool.profile.data_recorder import DataRecorder
 from pgo_tool.profile.recorder import Recorder
+from pgo_tool.program.allocators import allocator_code
 from pgo_tool.program.named import functions_named
 from pgo_tool.simulate.board import Board
 from pgo_tool.simulate.cache_switches import follow_switches
@@ -101,6 +102,9 @@ class Session:
         for name in board.timed:
             entries = {function.start for function in functions_named(board.elf, isa, name)}
             cpu.calls.time_function(name, sorted(entries))
+        if (log := cpu.engine.trace.accesses) and (allocators := allocator_code(board.elf, isa)):
+            starts = {isa.code_address(function.value) for function in board.elf.functions}
+            log.follow_allocators(allocators, starts, cpu.call_registers)
         attach_model(table, workload.name, cpu, console, wiring)
         attach_peripherals(table, cpu, wiring)
         guard_against_spins(cpu, table.clock)

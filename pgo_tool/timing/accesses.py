@@ -17,3 +17,6 @@ class Accesses(NamedTuple):
     """The rows, in rising order, that may share a set of a unified cache with their own block."""
     fetched_to: Ints
     """For each of those, the end of the instruction that made it."""
+    allocations: Ints
+    """A row for each block that an allocator gave: the call's step, the block's address and size,
+    and the site."""

@@ -38,7 +38,8 @@ def merged(machine: Machine, blocks: Blocks, trace: BlockIds, accesses: Accesses
     """Only the order within one set matters, so most blocks stay whole, ahead of their accesses."""
     spans = np.array([memory.span for memory in machine.memories if memory.is_unified], np.int64)
     count = len(blocks.start)
-    order, parts, rows = _merge(trace, blocks.start, blocks.size, spans, *accesses)
+    made = accesses.rows, accesses.clashes, accesses.fetched_to
+    order, parts, rows = _merge(trace, blocks.start, blocks.size, spans, *made)
     owners, starts, ends = parts.T
     tables = blocks, Blocks(starts, ends - starts, 0 * starts), as_blocks(rows)
     columns = (np.concatenate([getattr(t, f.name) for t in tables]) for f in fields(Blocks))

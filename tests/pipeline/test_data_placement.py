@@ -294,6 +294,8 @@ def test_risc_v_fills_and_zeroes_small_data_too(firmware, late):
     firmware.link()
 
     assert all(firmware.address(name) in DTCM for name in ("table", "total", "seed"))
+    (site,) = firmware.report["allocations"]
+    assert (site["function"], site["bytes"], site["misses"]) == ("main", 24, 1)
 
 
 RISC_V_SCRIPT = """
@@ -321,8 +323,10 @@ RISC_V_MAIN = """
 const unsigned table[16] = {3, 1, 4, 1, 5, 9, 2, 6};
 volatile unsigned total, seed = 7;
 APART void hot(unsigned i) { total += table[i & 15] * seed; }
+APART void *k_calloc(unsigned count, unsigned size) { return (void *)0x20008000; }
 int main(void)
 {
+    ((volatile char *)k_calloc(3, 8))[23] = 1;
     for (unsigned i = 0; i < 1000; i++)
         hot(i);
     *(volatile unsigned *)0x60000000 = 'A' + total % 26;

@@ -45,6 +45,8 @@ class Processor(ABC):
     outages: Outages
     handlers: Handlers
     calls: TimedCalls
+    call_registers: Sequence[int]
+    """Unicorn's numbers for the first four arguments, the stack pointer and the return address."""
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts

@@ -83,7 +83,9 @@ class RiscVHart(Processor):
         bus.writers[_MSIP] = lambda value: self._set_pending(_SOFTWARE, bool(value & 1))
         self.outages = Outages(engine.trace, parts.fast)
         self.handlers = Handlers(engine.time)
-        self._linkage = RegisterFile(uc, (rv.UC_RISCV_REG_SP, rv.UC_RISCV_REG_RA))
+        arguments = range(rv.UC_RISCV_REG_A0, rv.UC_RISCV_REG_A4)
+        self.call_registers = *arguments, rv.UC_RISCV_REG_SP, rv.UC_RISCV_REG_RA
+        self._linkage = RegisterFile(uc, self.call_registers[4:])
         self.calls = TimedCalls(engine, parts.recorder.calls, self._linkage.read)
         self._is_returning = False
         self._pmp = PmpWatch(self.outages)

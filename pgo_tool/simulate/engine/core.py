@@ -315,6 +315,8 @@ class Engine:
             self.shadow.release(address + size - 1)
         if self.trace.is_untimed(address) and any(span.holds(address) for span in self.glue):
             entry |= hooks.OURS
+        if self.trace.accesses:
+            entry |= self.trace.accesses.marks(address)
         self._slots[address].append(slot)
         self._fields[slot] = address | size << 32
         self._fields[slot + 1] = entry | hooks.WATCHED * (address in self.watches)

@@ -48,22 +48,35 @@ LOG_COLUMNS = 5
 LOG_SIZE = LOG_COLUMNS << 16
 
 # The loads and stores of the window, with fields of their own. See `access_log`.
-_DATA_FIELDS = range(LOG + LOG_SIZE, LOG + LOG_SIZE + 12)
+_DATA_FIELDS = range(LOG + LOG_SIZE, LOG + LOG_SIZE + 13)
 CURRENT_BLOCK, ACCESS_COUNT, CLASH_COUNT, SKIP_SYNC = _DATA_FIELDS[:4]
 READ_REGISTER, PC_REGISTER, PC, PC_POINTER = _DATA_FIELDS[4:8]
-UNIFIED_START, UNIFIED_END, UNIFIED_LINE, WAY_MASK = _DATA_FIELDS[8:]
+UNIFIED_START, UNIFIED_END, UNIFIED_LINE, WAY_MASK, STATE_POINTER = _DATA_FIELDS[8:]
 MOST_ACCESSES = 1 << 20
 ACCESSES = _DATA_FIELDS.stop
 CLASHES = ACCESSES + 2 * MOST_ACCESSES  # The last block of a window goes past the most.
 """Rows of the PC << 32 and the index of an access."""
-STATE_LENGTH = CLASHES + 2 * MOST_ACCESSES
+
+# The call of an allocator that is being followed. See `on_allocation`.
+_CALL_FIELDS = range(CLASHES + 2 * MOST_ACCESSES, CLASHES + 2 * MOST_ACCESSES + 11)
+ON_ALLOCATION, ALLOCATION_COUNT, CALL_STEP, ACCESSES_SEEN = _CALL_FIELDS[:4]
+_FOLLOWS, _SITE, _STACK, _SIZE, _POINTER_GIVEN, _STORED_AT, _BLOCKS_LEFT = _CALL_FIELDS[4:]
+CALL_REGISTERS = _CALL_FIELDS.stop
+"""Unicorn's numbers for the first four arguments, the stack pointer and the return address."""
+ALLOCATIONS, ALLOCATION_COLUMNS = CALL_REGISTERS + 6, 4
+STATE_LENGTH = ALLOCATIONS + ALLOCATION_COLUMNS * WINDOW
+_IN_ALLOCATOR, _IN_CALLER = 1, 2
+_DEEPEST_CALL = 1024  # Bytes of stack. Further off is another thread's.
+_LONGEST_WRAPPER = 32  # Blocks, from the allocator's return to its own.
 
 # A device has an array of its own: a CALLBACK, its first address, and that of the state above.
 _DEVICE_START, _DEVICE_STATE = 1, 2
 
 # A block's entry: its id, then these.
 TICKS_SHIFT, ENDING_SHIFT = 32, 48
-WATCHED, OURS = 1 << 56, 1 << 57
+WATCHED, OURS, STARTS_FUNCTION = 1 << 56, 1 << 57, 1 << 58
+FACTORS_SHIFT = 59
+"""A block of an allocator has a bit for each argument that is a factor of the size."""
 
 # A page's entry: Unicorn's permissions. A mapped page starts as READ.
 READ, WRITE, EXECUTE = 1, 2, 4
@@ -160,6 +173,8 @@ def on_block(engine: int, address: int, size: int, state: Any) -> None:
     if state[FILLED] == WINDOW or state[ACCESS_COUNT] >= MOST_ACCESSES:
         _call(state[CALLBACK], WINDOW_FULL, 0, 0)
     state[CURRENT_BLOCK] = key
+    if entry >> FACTORS_SHIFT or state[_FOLLOWS]:
+        _call(state[ON_ALLOCATION], engine, entry, state[STATE_POINTER])
     state[TICKS] += entry >> TICKS_SHIFT & 0xFFFF
     state[LAST_ENDING] = entry >> ENDING_SHIFT & 3
     state[TRACE + state[FILLED]] = entry
@@ -315,6 +330,8 @@ def on_access(engine: int, kind: int, address: int, size: int, value: int, state
     row = address & ADDRESS_MASK | types.int64(size) << SIZE_SHIFT | step << STEP_SHIFT
     state[ACCESSES + count] = row | types.int64(kind == _STORE) << STORE_SHIFT
     state[ACCESS_COUNT] = count + 1
+    if state[_FOLLOWS] and kind == _STORE and value & ADDRESS_MASK == state[_POINTER_GIVEN]:
+        state[_STORED_AT] = address
     if state[UNIFIED_START] <= address < state[UNIFIED_END]:
         # If it may share a set with its own block, its place among the block's fetches matters.
         start, length = state[CURRENT_BLOCK] & ADDRESS_MASK, state[CURRENT_BLOCK] >> 32
@@ -334,8 +351,67 @@ def on_clash(engine: int, kind: int, address: int, size: int, value: int, state:
         skips_sync[0] = 1
 
 
+@native_part
+def _call_register(engine: int, place: int, state: Any) -> Any:
+    _call(state[READ_REGISTER], engine, state[CALL_REGISTERS + place], state[PC_POINTER])
+    return state[PC]
+
+
+@native_part
+def _keeps_block(state: Any) -> Any:
+    """Whether the caller has used the new block, or stored its address beyond its own frame."""
+    is_kept = state[_STORED_AT] != 0 and abs(state[_STORED_AT] - state[_STACK]) > _DEEPEST_CALL
+    for row in range(ACCESSES + state[ACCESSES_SEEN], ACCESSES + state[ACCESS_COUNT]):
+        is_kept |= 0 <= (state[row] & ADDRESS_MASK) - state[_POINTER_GIVEN] < state[_SIZE]
+    state[ACCESSES_SEEN] = state[ACCESS_COUNT]
+    return is_kept
+
+
+@native_part
+def _log_allocation(state: Any) -> None:
+    if state[_FOLLOWS] == _IN_CALLER and state[_POINTER_GIVEN] and state[_SIZE]:
+        row = ALLOCATIONS + ALLOCATION_COLUMNS * state[ALLOCATION_COUNT]
+        state[row], state[row + 1] = state[CALL_STEP], state[_POINTER_GIVEN]
+        state[row + 2], state[row + 3] = state[_SIZE], state[_SITE]
+        state[ALLOCATION_COUNT] += 1
+    state[_FOLLOWS] = 0
+
+
+def on_allocation(engine: int, entry: int, state: Any) -> None:
+    """Follows the outermost call of an allocator to its return, and then through any wrappers.
+
+    A wrapper soon returns the block, and has neither used it nor kept its address.
+    """
+    address, stack = state[CURRENT_BLOCK] & ADDRESS_MASK, _call_register(engine, 4, state)
+    risen = stack - state[_STACK]
+    if state[_FOLLOWS] == _IN_ALLOCATOR and -_DEEPEST_CALL < risen <= 0:
+        if address == state[_SITE] and not risen:
+            state[_FOLLOWS], state[_BLOCKS_LEFT] = _IN_CALLER, _LONGEST_WRAPPER
+            state[_POINTER_GIVEN], state[_STORED_AT] = _call_register(engine, 0, state), 0
+            state[ACCESSES_SEEN] = state[ACCESS_COUNT]
+    elif entry >> FACTORS_SHIFT:
+        _log_allocation(state)
+        size = 1
+        for place in range(4):
+            if entry >> FACTORS_SHIFT + place & 1:
+                size *= _call_register(engine, place, state)
+        state[_FOLLOWS], state[CALL_STEP] = _IN_ALLOCATOR, state[FILLED]
+        state[_SITE], state[_STACK] = _call_register(engine, 5, state) & ~1, stack
+        state[_SIZE] = size & ADDRESS_MASK
+    elif state[_FOLLOWS] == _IN_CALLER:
+        state[_BLOCKS_LEFT] -= 1
+        if not state[_BLOCKS_LEFT] or _keeps_block(state):
+            _log_allocation(state)
+        elif 0 < risen < _DEEPEST_CALL:
+            if entry & STARTS_FUNCTION or _call_register(engine, 0, state) != state[_POINTER_GIVEN]:
+                _log_allocation(state)
+            else:
+                state[_SITE], state[_STACK], state[_BLOCKS_LEFT] = address, stack, _LONGEST_WRAPPER
+
+
 @cache
-def compiled(memory_hook: Callable[..., None]) -> Any:
+def compiled(hook: Callable[..., None]) -> Any:
     """Loading a hook takes time, which a machine that prices no data is spared."""
     int64, int32 = types.int64, types.int32
-    return _cfunc(types.void(int64, int32, int64, int32, int64, _POINTER), cache=_KEEP)(memory_hook)
+    between = (int64,) if hook is on_allocation else (int32, int64, int32, int64)
+    return _cfunc(types.void(int64, *between, _POINTER), cache=_KEEP)(hook)

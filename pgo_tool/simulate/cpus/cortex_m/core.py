@@ -124,7 +124,8 @@ class CortexM(Processor):
         CycleCounter(engine, bus)
         vectors = parts.boot.vectors or 0
         self.handlers = Handlers(engine.time)
-        linkage = RegisterFile(uc, (arm.UC_ARM_REG_SP, arm.UC_ARM_REG_LR))
+        self.call_registers = *general[:4], arm.UC_ARM_REG_SP, arm.UC_ARM_REG_LR
+        linkage = RegisterFile(uc, self.call_registers[4:])
         self.calls = TimedCalls(engine, parts.recorder.calls, linkage.read)
         self._exceptions = Exceptions(engine, bus, self._nvic, self.handlers, self.calls, vectors)
         for address, value in (_reset_values(parts.isa.cpu) | {VTOR: vectors}).items():
