@@ -6,7 +6,6 @@ give back each that is not needed after all.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from pgo_tool.layout.pieces import locate, movable_pieces
 from pgo_tool.layout.select.far_calls import FarCalls
 from pgo_tool.layout.select.packing import Packing, out_of_reach
 from pgo_tool.model import CallPath, Flags, Floats, Image, Ints, Machine, Rules, Timed
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.timing.cycles import Timing
 
 _LARGE_STARTS = 3  # One large piece can do better than the many small ones that come first.
@@ -37,7 +35,7 @@ def cover(image: Image, machine: Machine, rules: Rules, find: Locate | None = No
     goals = rules.goals
     if not machine.fast:
         return Cover({}, {goal.subject: goal.limit for goal in goals})
-    model = _Paths(image, machine, rules, find or partial(units_at, image))
+    model = _Paths(image, machine, rules, find or image.units_at)
     packing = Packing(image, model.pieces, model.room)
     packing.capacity += sum(room.size for room in list(machine.fast.values())[1:])
     packing.become(piece for piece in model.owners[list(rules.pinned)].tolist() if piece >= 0)
@@ -60,14 +58,14 @@ def cover(image: Image, machine: Machine, rules: Rules, find: Locate | None = No
 
 def code_on(image: Image, paths: Sequence[CallPath]) -> list[int]:
     """The units that some calls run."""
-    units = units_at(image, np.concatenate([path.code[:, 0] for path in paths]))
+    units = image.units_at(np.concatenate([path.code[:, 0] for path in paths]))
     return list(np.unique(units[units >= 0]).tolist())
 
 
 def waits_by_unit(image: Image, path: CallPath, find: Locate | None = None) -> Floats:
     """What a call waits for the code of each unit, and for the literals among that code."""
     addresses, waits = np.concatenate([path.code, path.data]).T
-    units = find(addresses) if find else units_at(image, addresses)
+    units = find(addresses) if find else image.units_at(addresses)
     totals = np.bincount(units + 1, waits, len(image.units) + 1)
     return totals[1:].astype(np.float64)
 

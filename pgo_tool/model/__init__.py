@@ -296,6 +296,20 @@ class Image:
         index = bisect_right(self.units, address, key=lambda unit: unit.address) - 1
         return index if index >= 0 and address < self.units[index].end else None
 
+    def units_at(self, addresses: Ints) -> Ints:
+        """The index of the unit that holds each address, or -1."""
+        starts, ends = self._bounds
+        before = starts.searchsorted(addresses, side="right") - 1
+        before[addresses >= ends[before]] = -1
+        return before
+
+    @cached_property
+    def _bounds(self) -> tuple[Ints, Ints]:
+        import numpy as np
+
+        ends = [*(unit.end for unit in self.units), 0]
+        return np.array([unit.address for unit in self.units], np.int64), np.array(ends, np.int64)
+
 
 @dataclass(frozen=True)
 class Blocks:

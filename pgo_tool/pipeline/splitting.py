@@ -16,7 +16,6 @@ from pgo_tool.layout.traffic import plain_traffic
 from pgo_tool.model import Cache, Chain, Image, Ints, Machine, Memory, Profile, Rules, Slot
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.pipeline.search import fit, free_bytes, link_ordered
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.project.audit.copy_doubts import copy_doubts
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed, relink
@@ -154,7 +153,7 @@ def _with_goals_met(project: Project, program: SplitProgram, rules: Rules) -> Ru
 
     def find(addresses: Ints) -> Ints:
         """A literal, or a block that stays behind, goes with the last copied block before it."""
-        units, nearest = units_at(image, addresses), np.searchsorted(starts, addresses, "right") - 1
+        units, nearest = image.units_at(addresses), np.searchsorted(starts, addresses, "right") - 1
         return np.where((nearest >= 0) & (origins[nearest] == units), copies[nearest], units)
 
     needed = cover(program.image, project.machine, rules, find).units

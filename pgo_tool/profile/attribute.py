@@ -23,14 +23,6 @@ _OFFSET_BITS, _SIZE_BITS = 26, 14
 _MOST_STEPS = 9 << 20  # In all, so that hundreds of workloads take the search no longer than one.
 
 
-def units_at(image: Image, addresses: Ints) -> Ints:
-    """The index of the unit that holds each address, or -1."""
-    starts = np.array([unit.address for unit in image.units], np.int64)
-    ends = np.array([*(unit.end for unit in image.units), 0], np.int64)
-    units = np.searchsorted(starts, addresses, side="right") - 1
-    return np.where(addresses < ends[units], units, -1)
-
-
 def attribute(
     image: Image, runs: Sequence[Run], weights: Sequence[float], objects: Sequence[DataObject] = ()
 ) -> Profile:
@@ -46,7 +38,7 @@ def attribute(
     keys = []
     for run in runs:
         blocks = run.recording.blocks
-        units = units_at(image, blocks.start)
+        units = image.units_at(blocks.start)
         place = units << _OFFSET_BITS | blocks.start - starts[units]
         kept = counted[units] & ~_only_waits(run.recording, units)
         keys.append(np.where(kept, place << _SIZE_BITS | blocks.size, -1))

@@ -23,7 +23,6 @@ from pgo_tool.model import (
     Span,
     WorkloadProfile,
 )
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.profile.formats.counts import Counts
 from pgo_tool.support.arrays import runs_from
 from pgo_tool.support.errors import UsageError
@@ -157,7 +156,7 @@ def _base(numbers: list[str], image: Image) -> int:
 
     def in_code(base: int) -> int:
         addresses = [min(int(number, base), 1 << 32) for number in numbers]
-        return int((units_at(image, np.array(addresses, np.int64)) >= 0).sum())
+        return int((image.units_at(np.array(addresses, np.int64)) >= 0).sum())
 
     return max((16, 10), key=in_code)
 

@@ -51,12 +51,10 @@ class Flow:
         """`pointed_at` has the addresses that data holds, the cases of switches among them."""
         self.elf, self.isa, self.image = elf, isa, image
         units = image.units
-        self._unit_starts = np.array([unit.address for unit in units], np.int64)
-        self._unit_ends = np.array([unit.end for unit in units] + [0], np.int64)
         named = np.array([u.address + f.offset for u in units for f in u.functions], np.int64)
         self.address, encodings = self._sweep(named)
         self.count = len(self.address)
-        self.unit = self.units_at(self.address)
+        self.unit = self.image.units_at(self.address)
 
         distinct, self.kind = np.unique(encodings, return_inverse=True)
         effects = (isa.decode(bits)[: len(_EFFECT)] for bits in (distinct & ~CONDITIONAL).tolist())
@@ -89,11 +87,6 @@ class Flow:
         if name not in self._columns:
             self._columns[name] = self.kinds[name][self.kind]
         return self._columns[name]
-
-    def units_at(self, addresses: Ints) -> Ints:
-        """The unit that holds each address, or NOWHERE."""
-        before = np.searchsorted(self._unit_starts, addresses, side="right") - 1
-        return np.where(addresses < self._unit_ends[before], before, NOWHERE)
 
     def name(self, index: int) -> str:
         """The name of the function that an instruction is in."""
@@ -160,7 +153,7 @@ class Flow:
                 )
         addresses, encodings = map(np.concatenate, zip(*parts, strict=True))
         addresses, first = np.unique(addresses, return_index=True)  # Overlays share addresses.
-        is_in_unit = self.units_at(addresses) >= 0
+        is_in_unit = self.image.units_at(addresses) >= 0
         return addresses[is_in_unit], encodings[first[is_in_unit]]
 
     def _targets(self) -> Ints:

@@ -17,7 +17,6 @@ from pgo_tool.model import Blocks, Run, Span
 from pgo_tool.model.audit import Audit
 from pgo_tool.model.claims import Claim, ClaimCause
 from pgo_tool.model.reasons import Cause, Reason
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.program.reach import Reached
 from pgo_tool.project.claims import with_claims
 from pgo_tool.project.early import EarlyWalks
@@ -92,7 +91,7 @@ def _worth_twins(project: Project, early: EarlyCode, runs: Sequence[Run]) -> Ear
     executed, sizes = np.zeros(len(image.units) + 1), [unit.size for unit in image.units]
     for run in runs:
         blocks = run.recording.blocks
-        np.add.at(executed, units_at(image, blocks.start), run.recording.counts * blocks.size)
+        np.add.at(executed, image.units_at(blocks.start), run.recording.counts * blocks.size)
     most = sum(sizes[index] for index in early.twinnable if executed[index])
     is_chosen_by_hand = layout.pin or layout.pin_with_callees or layout.priorities or layout.plan
     if is_chosen_by_hand or most <= max(_FREE_TWIN_SHARE * image.flash_bytes, 1024):
@@ -190,7 +189,7 @@ class _Moments:
         mains = [index for index, unit in enumerate(image.units) if unit.name == "main"]
         if self._runs:
             recording = self._runs[0].recording
-            starts, units = recording.blocks.start, units_at(image, recording.blocks.start)
+            starts, units = recording.blocks.start, image.units_at(recording.blocks.start)
             addresses = np.array([*(unit.address for unit in image.units), -1])
             entered = np.flatnonzero((starts == addresses[units]) & (recording.counts <= 1))
             moments = [hurdle.moment for hurdle in self._hurdles if hurdle.run == 0]
@@ -264,7 +263,7 @@ class _Moments:
         staying += [choice.late.unit] if choice.late and project.isa.calls_change_size else []
         for run in self._runs:
             blocks = run.recording.blocks
-            moves = ~np.isin(units_at(image, blocks.start), staying)
+            moves = ~np.isin(image.units_at(blocks.start), staying)
             share = _share_from(run, image.units[choice.late.unit].address) if choice.late else 1
             executed += share * int(run.recording.counts[moves] @ blocks.instructions[moves])
         is_hasty = any(not hurdle.otherwise for hurdle in choice.left)

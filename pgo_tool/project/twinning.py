@@ -6,7 +6,6 @@ import numpy as np
 
 from pgo_tool.elf.unwind import CANNOT_UNWIND, unwound_functions
 from pgo_tool.isa.relocations import Form
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.project.program import Project
 
 
@@ -55,7 +54,7 @@ class Twinning:
         if project.pointers.unwind_index_is_read:  # A twin has no entry there.
             entries = unwound_functions(project.elf).items()
             starts = [start for start, word in entries if word != CANNOT_UNWIND]
-            found.update(units_at(image, np.array(starts, np.int64)).tolist())
+            found.update(image.units_at(np.array(starts, np.int64)).tolist())
         return found | self._with_foreign_addresses()
 
     def _with_foreign_addresses(self) -> set[int]:
@@ -64,7 +63,7 @@ class Twinning:
         table = self._project.pointers.relocations
         is_address = ~np.isin(table.form, (Form.JUMP, Form.MARKER))
         form, target = table.form[is_address], table.target[is_address]
-        holder, pointed_into = units_at(image, table.site[is_address]), units_at(image, target)
+        holder, pointed_into = image.units_at(table.site[is_address]), image.units_at(target)
         starts = [unit.address for unit in image.units]
         starts += [isa.code_pointer(u.address + f.offset) for u in image.units for f in u.functions]
         to_label = (pointed_into >= 0) & ~np.isin(target, starts)

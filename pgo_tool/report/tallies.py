@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pgo_tool.model import Image, Ints, Run
-from pgo_tool.profile.attribute import units_at
 from pgo_tool.report.result import Amount
 
 
@@ -36,7 +35,7 @@ def tally(image: Image, runs: Sequence[Run]) -> Tally:
             data_misses, data_stalls = data.block_misses, data.block_stall_cycles
         cycles = core + code_stalls + data_stalls
         by_block = Tally(executed, misses, cycles, data_misses, core, code_stalls, data_stalls)
-        units = units_at(image, blocks.start)
+        units = image.units_at(blocks.start)
         for table, amounts in zip(counts, by_block, strict=True):
             np.add.at(table[row], units, amounts)
     return Tally(*counts[:, :, :-1])
@@ -58,6 +57,6 @@ def reached(image: Image, runs: Sequence[Run]) -> Amount:
     order = np.argsort(starts)
     starts, ends = starts[order], np.maximum.accumulate((starts + sizes)[order])
     fresh = ends - np.maximum(starts, np.r_[0, ends[:-1]])
-    units = units_at(image, starts)
+    units = image.units_at(starts)
     is_code = np.array([*(not unit.is_veneer for unit in image.units), False])[units]
     return Amount(int(fresh[is_code].sum()), len(np.unique(units[is_code])))

@@ -269,7 +269,7 @@ def _is_in_fast_memory(evidence: Evidence, relocation: int) -> bool:
 
 def _in_tables(evidence: Evidence) -> Iterator[ConstantAccess]:
     flow, data, table = evidence.flow, evidence.data, evidence.relocations
-    is_held = evidence.is_script & (table.form == Form.WORD) & (flow.units_at(table.site) < 0)
+    is_held = evidence.is_script & (table.form == Form.WORD) & (flow.image.units_at(table.site) < 0)
     for row in np.flatnonzero(is_held).tolist():
         if _is_in_fast_memory(evidence, row):
             site, start = int(table.site[row]), int(table.target[row])

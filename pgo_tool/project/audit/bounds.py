@@ -145,9 +145,8 @@ def _before_calls(evidence: Evidence) -> Iterator[BoundsCheck]:
 
 def _in_tables(evidence: Evidence, bounds: dict[str, tuple[int, _Bound]]) -> Iterator[BoundsCheck]:
     table = evidence.relocations
-    is_held = (
-        evidence.is_script & (table.form == Form.WORD) & (evidence.flow.units_at(table.site) < 0)
-    )
+    is_in_data = evidence.flow.image.units_at(table.site) < 0
+    is_held = evidence.is_script & (table.form == Form.WORD) & is_in_data
     held: dict[Span, list[_Bound]] = defaultdict(list)
     for row in np.flatnonzero(is_held).tolist():
         if found := bounds.get(evidence.symbol_name(row)):

@@ -114,11 +114,11 @@ def _marked_inside(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
     code = np.setdiff1d(flow.address, flow.address[flow.starts[:-1]])
     marked = np.union1d(literals, code)
 
-    unit = flow.units_at(table.target)
+    unit = flow.image.units_at(table.target)
     is_named = evidence.is_pointer & ~evidence.is_script & (unit >= 0)
     # The words that point at instructions are labels, which splitting knows.
     is_named &= np.where(
-        (table.form == Form.PART) & (flow.units_at(table.site) != unit),
+        (table.form == Form.PART) & (flow.image.units_at(table.site) != unit),
         positions(marked, table.target & ~1) >= 0,
         np.isin(table.target & ~3, literals),
     )
@@ -127,7 +127,7 @@ def _marked_inside(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
 
     is_store = (flow["use"] == Use.STORE) & (kind_of(data.result[: flow.count]) > Kind.SMALL)
     stores = np.flatnonzero(is_store & np.isin(number_of(data.result[: flow.count]) & ~3, literals))
-    for store, index in np.c_[stores, flow.units_at(number_of(data.result[stores]))].tolist():
+    for store, index in np.c_[stores, flow.image.units_at(number_of(data.result[stores]))].tolist():
         yield index, Reason(Cause.MAY_BE_PATCHED, flow.name(store))
 
     marked = np.setdiff1d(marked, flow.address[flow.target[flow.target >= 0]])
@@ -140,7 +140,8 @@ def _marked_inside(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
     addresses = np.array([symbol.value & ~1 for symbol in symbols], np.int64)
     for at in np.flatnonzero(positions(marked, addresses) >= 0).tolist():
         if symbols[at].section < len(evidence.elf.sections):
-            yield int(flow.units_at(addresses)[at]), Reason(Cause.MAY_BE_PATCHED, symbols[at].name)
+            patched = int(flow.image.units_at(addresses)[at])
+            yield patched, Reason(Cause.MAY_BE_PATCHED, symbols[at].name)
 
 
 def _caught_faults(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
@@ -153,7 +154,7 @@ def _caught_faults(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
     for start, unwinding in catching:
         guarded = (site.span for site in unwinding.call_sites if site.landing_pad)
         if faults_throw or any(s.size and not s.holds_each(calls).any() for s in guarded):
-            yield int(flow.units_at(np.array([start]))[0]), Reason(Cause.CATCHES_FAULTS)
+            yield int(flow.image.units_at(np.array([start]))[0]), Reason(Cause.CATCHES_FAULTS)
 
 
 def _faults_throw(project: Project) -> bool:

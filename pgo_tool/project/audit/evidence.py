@@ -160,8 +160,8 @@ class Evidence:
         address = np.where(is_function, table.symbol_value, table.target) & ~1
         is_entry = positions(flow.address[flow.starts[:-1]], address) >= 0
         is_plain = np.isin(table.symbol_kind, (SymbolKind.SECTION, SymbolKind.LABEL))
-        unit = flow.units_at(address)
+        unit = flow.image.units_at(address)
         # An empty function that marks an end may lie just past the last instruction.
-        unit = np.where((unit < 0) & is_function, flow.units_at(address - 2), unit)
+        unit = np.where((unit < 0) & is_function, flow.image.units_at(address - 2), unit)
         is_address = self.is_pointer | (table.form == Form.DIFFERENCE) & is_function
         return np.where(is_address & (is_function | is_plain & is_entry), unit, NOWHERE)

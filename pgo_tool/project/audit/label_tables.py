@@ -47,7 +47,7 @@ class _Uses:
         objects = filter(None, map(evidence.object_at, words))
         inside = [*words, *{symbol.value for symbol in objects}]
         held_at = table.site[(table.form == Form.WORD) & np.isin(table.target, inside)]
-        if (flow.units_at(held_at) < 0).any():
+        if (flow.image.units_at(held_at) < 0).any():
             return False
         is_load, is_literal = flow["use"] == Use.LOAD, flow["left"] == PC_WORD
         literals, pointers, entries = (

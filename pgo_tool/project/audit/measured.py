@@ -101,7 +101,7 @@ def _tests_for_zero(evidence: Evidence, row: int) -> bool:
     """Whether one operand of a subtraction is the function's own constant, and one is not."""
     flow, data = evidence.flow, evidence.data
     values = np.array([data.left[row], data.right[row]])
-    homes = flow.units_at(data.sites[origin_of(values)])
+    homes = flow.image.units_at(data.sites[origin_of(values)])
     is_own = (homes == flow.unit[data.index[row]]) & (values & MAYBE == 0)
     return bool(is_own[0] != is_own[1])
 
@@ -113,8 +113,8 @@ def _linked(evidence: Evidence) -> Iterator[MeasuredCode]:
     site, unit, form = table.site[rows], named[rows], table.form[rows]
     has_addend = (table.symbol_kind[rows] == SymbolKind.FUNCTION) & (form != Form.RELATIVE)
     has_addend &= (table.target[rows] ^ table.symbol_value[rows]) & ~1 != 0
-    has_addend &= flow.units_at(site) != unit
-    reached = flow.units_at(table.target[rows] & ~1)
+    has_addend &= flow.image.units_at(site) != unit
+    reached = flow.image.units_at(table.target[rows] & ~1)
     found = [
         (at, (first, last if last >= 0 else first))
         for at, first, last in np.c_[site, unit, reached][has_addend].tolist()
@@ -123,7 +123,7 @@ def _linked(evidence: Evidence) -> Iterator[MeasuredCode]:
     apart = np.diff(site) - 4 * (form[1:] == Form.WORD)
     is_pair = (apart == 0) & (form[1:] == form[:-1]) & (unit[1:] != unit[:-1])
     found += [(at, both) for at, *both in pairs[is_pair & (form[1:] == Form.DIFFERENCE)].tolist()]
-    is_pair &= (form[1:] == Form.WORD) & (flow.units_at(site[1:]) < 0)
+    is_pair &= (form[1:] == Form.WORD) & (flow.image.units_at(site[1:]) < 0)
     is_empty = _empty_units(evidence)
     uses = np.bincount(unit, minlength=len(is_empty))
     for at, start, end in pairs[is_pair & is_empty[unit[1:]] & ~is_empty[unit[:-1]]].tolist():

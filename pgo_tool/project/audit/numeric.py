@@ -119,7 +119,7 @@ def _plain_words(evidence: Evidence, wanted: Ints) -> Iterator[tuple[int, int]]:
         offsets = offsets[positions(wanted, words[offsets].astype(np.int64)) >= 0]
         is_code: Flags = np.r_[code_map.of_section(section), False]
         is_data = ~is_code[offsets // isa.alignment] & ~is_code[(offsets + 3) // isa.alignment]
-        offsets = offsets[is_data | (evidence.flow.units_at(section.address + offsets) < 0)]
+        offsets = offsets[is_data | (evidence.flow.image.units_at(section.address + offsets) < 0)]
         sites = section.address + offsets
         is_plain = np.searchsorted(starts, sites + 4) == np.searchsorted(ends, sites, side="right")
         for site, value in np.c_[sites, words[offsets]][is_plain].tolist():
