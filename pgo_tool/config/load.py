@@ -52,13 +52,15 @@ def load_config(path: Path, with_chip: bool = True) -> Config:
 
     folder = path.absolute().parent
     layout = config.layout
+    profiles = [w.anchored(folder) for w in config.workloads if w.is_imported]
     return replace(
         config,
         target=replace(
             config.target, cpu=cpu, svd=config.target.svd and folder / config.target.svd
         ),
         workloads=tuple(w.anchored(folder) for w in config.workloads if not w.is_imported),
-        imported=tuple(w.anchored(folder) for w in config.workloads if w.is_imported),
+        imported=tuple(w for w in profiles if not w.held_out),
+        held_out_profiles=tuple(w for w in profiles if w.held_out),
         simulator=config.simulator.anchored(folder),
         layout=replace(
             layout,
@@ -84,7 +86,7 @@ def declared_inputs(config: Config) -> list[Path]:
     """The files that the result is known to depend on before any workload has run."""
     files = [config.path.absolute(), config.layout.priorities, config.layout.plan]
     files += [config.layout.start_from, config.target.svd, *config.simulator.files]
-    for workload in (*config.workloads, *config.imported):
+    for workload in (*config.workloads, *config.imported, *config.held_out_profiles):
         files += workload.files
     return list(dict.fromkeys(file for file in files if file))
 
@@ -99,7 +101,8 @@ def unknown_region(config: Config, name: str, regions: list[str]) -> Exception:
 
 
 def _read(file: TomlFile, with_chip: bool = True) -> Config:
-    derived = dict.fromkeys(("preset-memories", "preset-resizable", "imported"), ())
+    keys = "preset-memories", "preset-resizable", "imported", "held-out-profiles"
+    derived = dict.fromkeys(keys, ())
     file.address_of = lambda name, place: 0  # The file that has the names is yet to be found.
     config = file.convert(Config, path=file.path, **derived)
     registers: tuple[KnownRegister, ...] = ()

@@ -153,6 +153,8 @@ class Config(Table, frozen=True):
     """The preset's memories that start-up may shrink or switch off."""
     imported: tuple[WorkloadTable, ...] = ()
     """The workloads that bring their profile. `workloads` keeps those that we run."""
+    held_out_profiles: tuple[WorkloadTable, ...] = ()
+    """Those of them that are held out. They are not among the `imported`."""
 
     def weighted(self, figures: Iterable[int]) -> float:
         """The weighted sum of one figure for each workload, without those that are held out."""

@@ -83,10 +83,8 @@ class WorkloadTable(Table, frozen=True):
         if not self.is_imported and (self.format or self.image):
             raise ValueError("format and image describe a profile. Add profile or command")
         is_steered = self.args or self.stdin or self.typed or self.start
-        if self.is_imported and (is_steered or self.stop != StopTable() or self.held_out):
-            raise ValueError(
-                "args, stdin, type, start, stop and held-out are for our simulator. Remove them"
-            )
+        if self.is_imported and (is_steered or self.stop != StopTable()):
+            raise ValueError("args, stdin, type, start and stop are for our simulator. Remove them")
 
     @property
     def is_imported(self) -> bool:

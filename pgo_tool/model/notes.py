@@ -209,6 +209,17 @@ class ProfileOutdated(Note):
 
 
 @dataclass(frozen=True)
+class ProfileUntrained(Note):
+    """What a held-out profile has in functions that training never ran."""
+
+    workload: str
+    functions: Sequence[str]
+    share: float
+    waiting: float
+    """The share of its time in which the plain build waits for that code, by an estimate."""
+
+
+@dataclass(frozen=True)
 class ProfileReplayed(Note):
     old_cycles: float
     new_cycles: float

@@ -28,6 +28,7 @@ from pgo_tool.pipeline.deadlines import (
     require_functions,
     search_in_time,
 )
+from pgo_tool.pipeline.held_out import held_out_notes
 from pgo_tool.pipeline.kept import kept_without_search, new_or_kept, search_record, try_kept_plan
 from pgo_tool.pipeline.limits import Limits, lateness
 from pgo_tool.pipeline.profiling import profile_program
@@ -98,6 +99,7 @@ def optimize(
     notes = (*shared_section_notes(project), *rule_notes, *profile_notes)
     notes += tuple(own_placement_notes(project, profile))
     job = Job(project, rules, profile, runs, notes, disturbed)
+    job = replace(job, notes=(*notes, *held_out_notes(job)))
     # The links and the verification leave a core idle, which the sweep takes.
     spare = ThreadPoolExecutor(1)
     sweeping, advice = spare.submit(sweep_for_report, job), spare.submit(reconsidering_notes, job)

@@ -309,6 +309,14 @@ def _of_profile(note: n.Note) -> str | None:
             return f"{profile}: {part:.1%} of it matches no function of {image}{names}."
         case n.ProfileOutdated(profile, part):
             return f"{profile}: {part:.1%} of it is in functions that have changed since."
+        case n.ProfileUntrained(workload, [], _, _):
+            return f"Training ran every function that '{workload}' did."
+        case n.ProfileUntrained(workload, functions, part, waiting):
+            return (
+                f"Training never ran {listed(functions)}, where '{workload}' spends {part:.1%} of "
+                f"its time. Waiting for that code takes an estimated {waiting:.1%}, which is "
+                "roughly what training on it would gain."
+            )
         case n.ProfileReplayed(old, new):
             return (
                 f"Replayed on the new layout, the profile goes from {old:,.0f} to {new:,.0f} "

@@ -128,24 +128,27 @@ class Timing:
         The total stays, and is shared among the memories as the instructions were. Within one
         memory the shares stay too: what waits longest there gains most by moving.
         """
-        cycles = np.ones(len(samples))
-        for memory in self._slow:
-            inside = memory.span.holds_each(starts)
-            if not memory.cache and samples[inside].any():
-                cycles[inside] = 1 + self.fetch_price(memory) / self.core.typical
-        for cache in self.machine.caches:
-            served = cache.serves_each(starts)
-            for memory in cache.memories:
-                inside = memory.span.holds_each(starts)
-                if samples[inside].any():
-                    cycles[inside] = cycles_per_instruction(
-                        starts[served],
-                        sizes[served],
-                        samples[served],
-                        cache.shape,
-                        memory.miss_cycles / self.core.typical,
-                    )
+        cycles = self.slowdowns(starts, sizes, samples)[0]
         if len(np.unique(cycles)) < 2:
             return samples
         executed: Floats = samples / cycles
         return executed * float(samples.sum() / executed.sum())
+
+    def slowdowns(self, starts: Ints, sizes: Ints, samples: Floats) -> tuple[Floats, Floats]:
+        """Estimates how many times as long as without waiting each sample's code takes: as the
+        mean of its memory, and by itself."""
+        mean, own = np.ones((2, len(samples)))
+        for memory in self._slow:
+            inside = memory.span.holds_each(starts)
+            if not memory.cache and samples[inside].any():
+                mean[inside] = own[inside] = 1 + self.fetch_price(memory) / self.core.typical
+        for cache in self.machine.caches:
+            served = cache.serves_each(starts)
+            cached = starts[served], sizes[served], samples[served], cache.shape
+            for memory in cache.memories:
+                inside = memory.span.holds_each(starts)
+                if samples[inside].any():
+                    miss = memory.miss_cycles / self.core.typical
+                    mean[inside], each = cycles_per_instruction(*cached, miss)
+                    own[inside] = each[inside[served]]
+        return mean, own

@@ -17,15 +17,18 @@ _BISECTIONS = 50
 
 def cycles_per_instruction(
     starts: Ints, sizes: Ints, samples: Floats, cache: Cache, miss: float
-) -> float:
-    """Estimates the mean time of an instruction, from all the samples of its cache.
+) -> tuple[float, Floats]:
+    """Estimates the time of an instruction, from all the samples of its cache: the mean, and
+    that at each of the `starts`.
 
     Both that and the time of a `miss` are in units of an instruction that does not wait.
     """
-    samples = _by_line(starts, sizes, samples, cache.line)
+    spans = (starts + sizes - 1) // cache.line - starts // cache.line + 1
+    lines = np.unique(runs_from(starts // cache.line, spans), return_inverse=True)[1]
+    samples = np.bincount(lines, np.repeat(samples / spans, spans)).astype(np.float64)
     capacity = cache.size // cache.line
-    if len(samples) <= capacity:
-        return 1.0
+    if np.count_nonzero(samples) <= capacity:
+        return 1.0, np.ones(len(starts))
     stall = miss * _BYTES_PER_INSTRUCTION / cache.line
     uses = samples = samples / samples.sum()
     for _ in range(_ROUNDS):
@@ -33,13 +36,7 @@ def cycles_per_instruction(
         for _ in range(_BISECTIONS):
             time = (low * high) ** 0.5
             low, high = (time, high) if -np.expm1(-uses * time).sum() < capacity else (low, time)
-        uses = np.sqrt(uses * samples / (1 + stall * np.exp(-uses * low)))
-    return float(1 / uses.sum())
-
-
-def _by_line(starts: Ints, sizes: Ints, samples: Floats, line: int) -> Floats:
-    spans = (starts + sizes - 1) // line - starts // line + 1
-    lines = runs_from(starts // line, spans)
-    inverse = np.unique(lines, return_inverse=True)[1]
-    totals = np.bincount(inverse, np.repeat(samples / spans, spans)).astype(np.float64)
-    return totals[totals > 0]
+        times = 1 + stall * np.exp(-uses * low)
+        uses = np.sqrt(uses * samples / times)
+    each = np.add.reduceat(times[lines], np.cumsum(spans) - spans) / spans
+    return float(1 / uses.sum()), each

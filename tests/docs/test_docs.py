@@ -15,6 +15,7 @@ FILLED_BY_THE_LOADER = {
     "preset-memories",
     "preset-resizable",
     "imported",
+    "held-out-profiles",
     "simulator.known-registers",
 }
 

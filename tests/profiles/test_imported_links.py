@@ -34,6 +34,27 @@ def test_a_link_takes_a_file_and_says_that_nothing_ran(bench):
     assert bench.firmware.functions_in() == {"f9"}
 
 
+def test_held_out_samples_name_the_code_that_training_lacks_and_change_no_byte(bench):
+    bench.configure(UNCACHED)
+    bench.firmware.link()
+    trained = Path("fw.elf").read_bytes()
+    board = '[[workload]]\nname = "board"\nprofile = "board.csv"\nheld-out = true'
+    bench.configure(UNCACHED, f"{WORKLOAD}{board}")
+
+    bench.write("board.csv", "f7,600\nf_unused,400\n")
+    text = bench.firmware.link()
+
+    assert Path("fw.elf").read_bytes() == trained
+    assert "Training never ran f_unused, where 'board' spends 40.0% of its time." in text
+    plain = cost(bench, "plain.elf", UNCACHED)
+    estimate = float(re.search(r"an estimated ([\d.]+)%", text)[1])
+    assert estimate == pytest.approx(40 * plain.code_stall_cycles / plain.cycles, rel=0.25)
+
+    bench.configure(UNCACHED, f"{WORKLOAD}{board}")
+    bench.write("board.csv", "f7,600\n")
+    assert "Training ran every function that 'board' did." in bench.firmware.link()
+
+
 def test_a_link_runs_the_user_s_command(bench):
     bench.build_for_qemu()
     command = json.dumps(bench.qemu_command("{elf}", "{output}"))
