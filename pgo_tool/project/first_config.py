@@ -14,10 +14,11 @@ from pgo_tool.config.schema import MemoryTable
 from pgo_tool.isa import instruction_set
 from pgo_tool.isa.base import Boot
 from pgo_tool.model.claims import ClaimCause
+from pgo_tool.project import first_data
 from pgo_tool.project.aliases import known_alias, shifted
 from pgo_tool.project.claims import allocators
 from pgo_tool.project.clues import Clues
-from pgo_tool.project.first_data import data_table
+from pgo_tool.project.first_data import DataTable
 from pgo_tool.project.first_memory import fast_region, slowness
 from pgo_tool.project.kinds import MemoryMap, overlap
 from pgo_tool.project.machine import resolve_machine
@@ -58,11 +59,11 @@ class _Draft(NamedTuple):
     slow: list[str] = []  # noqa: RUF012
     budget_hint: list[str] = []  # noqa: RUF012
     """What to write in place of `fast` if no budget is worked out."""
-    data: list[str] = []  # noqa: RUF012
+    data: DataTable = DataTable()
     """The table of a memory that takes data alone."""
 
     def text(self, fast: list[str]) -> str:
-        parts = (["[target]", *self.target], fast, self.data, self.slow)
+        parts = (["[target]", *self.target], fast, self.data.lines, self.slow)
         return "\n\n".join("\n".join(lines) for lines in parts if lines) + "\n" + _WORKLOAD
 
 
@@ -73,42 +74,64 @@ def first_config(clues: Clues | None, preset: str | None, cpu: str | None) -> tu
     found = Recognised(preset, "", True) if preset else clues and recognise(clues)
     if found:
         draft = _for_preset(found, clues, cpu)
-        data, choice = data_table(load_preset(found.preset), clues, found.is_sure)
+        data = first_data.of_preset(load_preset(found.preset), clues, found.is_sure)
+        choice = f", and hot data in {data.name}" * bool(data.name)
         draft = draft._replace(data=data, choice=draft.choice + choice)
     else:
         assert clues
         draft = _for_regions(clues)
-    if clues and clues.elf and draft.budget_hint and (shared := _budget(draft, clues)):
+    if clues and clues.elf and draft.data.name:
+        draft = _with_budget_for_data(draft, clues)
+    for_code = draft._replace(data=DataTable())
+    if clues and clues.elf and draft.budget_hint and (shared := _budget(for_code, clues)):
         if not shared[0]:
             advice = "It gets none while the heap can grow into it: end the data's region before it"
             return draft.text([*draft.fast, f"# {advice}."]), f"{draft.choice}. {advice}"
-        budget, spare = map(_size, shared)
-        lines = [
-            f"# The heap and the stack can grow into {spare} of this RAM. This takes {budget}",
-            "# of that: check that they can spare it on any input.",
-            f"budget = {json.dumps(budget) if budget.endswith('K') else shared[0]}",
-        ]
-        taken = f". Code may take {budget} of the {spare} that the heap and the stack can grow into"
+        lines, taken = _budget_text("Code", *shared)
         return draft.text([*draft.fast, *lines]), draft.choice + taken
     return draft.text(draft.budget_hint or draft.fast), draft.choice
 
 
-def _budget(draft: _Draft, clues: Clues) -> tuple[int, int] | None:
-    """A budget and the spare RAM that it comes from, if code would otherwise get less.
+def _with_budget_for_data(draft: _Draft, clues: Clues) -> _Draft:
+    """The stack or a heap may be in the memory, though the variables are not."""
+    shared = _budget(draft._replace(fast=[]), clues, draft.data.name)
+    if not (shared and shared[0]):
+        return draft
+    lines, taken = _budget_text("Data", *shared)
+    data = draft.data._replace(lines=(*draft.data.lines, *lines))
+    return draft._replace(data=data, choice=draft.choice + taken)
+
+
+def _budget_text(taker: str, budget: int, spare: int) -> tuple[list[str], str]:
+    """The lines for a memory's table, and a sentence on them."""
+    part, whole = _size(budget), _size(spare)
+    lines = [
+        f"# The heap and the stack can grow into {whole} of this RAM. This takes {part}",
+        "# of that: check that they can spare it on any input.",
+        f"budget = {json.dumps(part) if part.endswith('K') else budget}",
+    ]
+    return (
+        lines,
+        f". {taker} may take {part} of the {whole} that the heap and the stack can grow into",
+    )
+
+
+def _budget(draft: _Draft, clues: Clues, memory: str | None = None) -> tuple[int, int] | None:
+    """A budget and the spare RAM that it comes from, if the memory would otherwise give less.
 
     Both are 0 if a heap must be able to grow through the memory.
     """
     assert clues.elf
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "pgo.toml")
-        path.write_text(draft._replace(data=[]).text(draft.fast), encoding="utf-8")
+        path.write_text(draft.text(draft.fast), encoding="utf-8")
         config = load_config(path)
     boot = instruction_set(config.target.cpu).find_boot(clues.elf, None) or Boot(clues.elf.entry)
     try:
         _, sites, claims, _ = resolve_machine(config, clues.elf, boot, clues.regions, clues.script)
     except UsageError:  # The link says it, with the name of the real file.
         return None
-    for site in sites:
+    for site in (site for site in sites if memory in (None, site.name)):
         if site.beyond_data and allocators(clues.elf):
             return 0, 0
         if site.beyond_data:
@@ -216,21 +239,28 @@ def _for_regions(clues: Clues) -> _Draft:
         f"cache = {guess.cache}",
     ]
     name, is_used = fast_region(memory_map, code, bool(clues.cpus))
+    data = first_data.of_regions(memory_map, name if is_used else None)
     found = f"hot code goes to {name}" if is_used else "no region looks like fast memory"
+    if data.name:
+        cache, rams = first_data.guessed_costs(memory_map, name if is_used else None)
+        target, slow = [*target, cache], [*slow, *rams]
+        found = f"{found}, and hot data to" if is_used else "hot data goes to"
+        found += f" {data.name}"
     processor = (
         f"The processor is {cpu}" if clues.cpus else "The script does not tell the processor"
     )
     choice = f"no preset fits, and {found}. {processor}. Check the cache"
     if code not in clues.regions and (unknown := ", ".join(clues.unknown_symbols)):
         choice += f". To have the regions judged, also give the script that sets {unknown}"
-    if name is None:
-        return _Draft(choice, target, slow=slow)
+    if name is None or name == data.name:
+        return _Draft(choice, target, slow=slow, data=data)
     table, is_shared = _fast_table(memory_map, name)
     if not is_used:
         heading = "# If code runs faster from a RAM region than from flash, name it here."
-        return _Draft(choice, target, _commented([heading, *table, *_BUDGET * is_shared]), slow)
+        hint = _commented([heading, *table, *_BUDGET * is_shared])
+        return _Draft(choice, target, hint, slow, data=data)
     table = ["# Hot code goes to the part of this region that is still free.", *table]
-    return _Draft(choice, target, table, slow, [*table, *_BUDGET * is_shared])
+    return _Draft(choice, target, table, slow, [*table, *_BUDGET * is_shared], data)
 
 
 def _fast_table(memory_map: MemoryMap, name: str) -> tuple[list[str], bool]:

@@ -10,10 +10,10 @@ from pgo_tool.project.kinds import STM32_FLASH, MemoryMap, is_named_ram
 _FAST_NAME = re.compile(
     r"itc|(?<![a-z])iram|itim|ilm|sramx|code_?ram|ram_?code|fast", re.IGNORECASE
 )
-_OTHERS_RAM = re.compile(r"boot|share|noinit|ba?c?kup|bkp|ret|usb|dma|core\d|stack|heap", re.I)
+OTHERS_RAM = re.compile(r"boot|share|noinit|ba?c?kup|bkp|ret|usb|dma|core\d|stack|heap", re.I)
 _SERIAL_FLASH = re.compile(r"xip|spi|ext", re.IGNORECASE)
-_WITHOUT_TCM = re.compile(r"cortex-m(?:0|0plus|3|4|23|33)")
-_WITH_TCM = re.compile(r"cortex-m(?:7|55|85)")
+WITHOUT_TCM = re.compile(r"cortex-m(?:0|0plus|3|4|23|33)")
+WITH_TCM = re.compile(r"cortex-m(?:7|55|85)")
 _ONE_BUS = re.compile(r"cortex-m(?:0|0plus|23)|rv32\w+")
 _SRAM, _EXTERNAL = 0x20000000, 0x60000000
 _NXP_ITCM = "m_qacode"  # For "quick access code".
@@ -32,10 +32,10 @@ def can_run_code(memory_map: MemoryMap, name: str) -> bool:
     """Whether a region is RAM that code could have, unless the script marks it read-only."""
     span = memory_map.regions[name]
     kind = memory_map.verdict(name, span).kind
-    is_absent = "itc" in name.lower() and _WITHOUT_TCM.fullmatch(memory_map.cpu)
+    is_absent = "itc" in name.lower() and WITHOUT_TCM.fullmatch(memory_map.cpu)
     is_doubted = known_alias(memory_map, span) is None and suspected_alias(memory_map, name, span)
     is_ram = kind == "ram" or (kind is None and (is_named_ram(name) or name == _NXP_ITCM))
-    return is_ram and not (is_absent or is_doubted or _OTHERS_RAM.search(name))
+    return is_ram and not (is_absent or is_doubted or OTHERS_RAM.search(name))
 
 
 def fast_region(memory_map: MemoryMap, code: str, is_cpu_known: bool) -> tuple[str | None, bool]:
@@ -59,7 +59,7 @@ def fast_region(memory_map: MemoryMap, code: str, is_cpu_known: bool) -> tuple[s
 def slowness(memory_map: MemoryMap, code: str, is_cpu_known: bool) -> Slowness:
     if is_cpu_known and code in memory_map.regions and _is_serial(memory_map, code):
         return Slowness(100, '{ size = "16K", ways = 2, line = 32 }')
-    if is_cpu_known and not _WITH_TCM.fullmatch(memory_map.cpu):
+    if is_cpu_known and not WITH_TCM.fullmatch(memory_map.cpu):
         is_plain = _ONE_BUS.fullmatch(memory_map.cpu)
         return Slowness(2, "{ size = 16, ways = 2, line = 8 }") if is_plain else _ACCELERATED
     return Slowness(20, '{ size = "4K", ways = 2, line = 32 }')
@@ -71,7 +71,7 @@ _ACCELERATED = Slowness(5, '{ size = "1K", ways = 2, line = 16 }')
 def _is_itcm(memory_map: MemoryMap, name: str, is_writable: bool) -> bool:
     """These cores have their ITCM at address 0, whatever a script calls it or marks it."""
     span = memory_map.regions[name]
-    is_there = bool(_WITH_TCM.fullmatch(memory_map.cpu)) and span.end <= _LARGEST_ITCM
+    is_there = bool(WITH_TCM.fullmatch(memory_map.cpu)) and span.end <= _LARGEST_ITCM
     return is_there and (is_writable or "itc" in name.lower() or name == _NXP_ITCM)
 
 
@@ -100,5 +100,5 @@ def _executes(memory_map: MemoryMap, name: str) -> bool:
     if memory_map.cpu.startswith("rv32"):
         return "x" in memory_map.letters(name) and not re.search("(?i)dlm|dtim|dccm", name)
     # On these cores it is the DTCM, which serves code slowly or not at all.
-    is_dtcm = _WITH_TCM.fullmatch(memory_map.cpu) and memory_map.regions[name].holds(_SRAM)
+    is_dtcm = WITH_TCM.fullmatch(memory_map.cpu) and memory_map.regions[name].holds(_SRAM)
     return not is_dtcm and "dtc" not in name.lower()

@@ -52,7 +52,7 @@ def folder(tmp_path, monkeypatch):
 def test_nothing_doubtful_is_picked_and_only_ram_is_suggested(regions, suggested):
     text = init(memory_command(regions))
 
-    assert not fast_tables(text)
+    assert not any("code" in table["holds"] for table in fast_tables(text))
     assert re.findall(r'# name = "(\w+)"', text) == [suggested] * bool(suggested)
 
 
@@ -112,3 +112,24 @@ def test_sizes_come_from_another_script():
     assert "the script that sets flash_size" in tool("init", "memory.x").expect(0)
     assert "RAM" not in Path("pgo.toml").read_text()
     assert '# name = "RAM"' in init(script, "--force", "sizes.ld")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "region", "is_proposed"),
+    [
+        ("cortex-m7", "DTCMRAM rwx 0x30000000 64K", True),
+        ("cortex-m4", "CCMRAM rw 0x30000000 64K", True),
+        ("rv32imac", "DLM rw 0x90000000 32K", True),
+        ("cortex-m4", "DTCM rwx 0x30000000 64K", False),  # It has none.
+        ("cortex-m7", "DTCM_DMA rwx 0x30000000 64K", False),
+        ("cortex-m7", "DTCM rwx 0x20000000 32K", False),  # The variables are there already.
+    ],
+)
+def test_a_region_for_data_is_proposed_without_a_preset(cpu, region, is_proposed):
+    text = init(memory_command(f"FLASH rx 0x00400000 2M, {RAM}, {region}"), "--cpu", cpu)
+
+    tables = [table for table in fast_tables(text) if "variables" in table["holds"]]
+    assert (
+        tables == [{"name": region.split()[0], "holds": ["constants", "variables"]}] * is_proposed
+    )
+    assert ("data-cache" in text) == is_proposed

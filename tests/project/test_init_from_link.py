@@ -166,3 +166,25 @@ def test_armv8_1m_switches_its_itcm_on(firmware, cpu):
 
     assert "mix" in firmware.functions_in(ITCM)
     assert (0xE001E010).to_bytes(4, "little") in firmware.flat()
+
+
+@pytest.mark.parametrize("has_stack", [False, True])
+def test_a_dtcm_that_no_preset_knows_takes_data_and_keeps_room_for_its_stack(project, has_stack):
+    project.script(PLAIN + "MEMORY { DTCM (rw) : ORIGIN = 0x30000000, LENGTH = 16K }")
+    if has_stack:
+        project.edit_script("ORIGIN(RAM) + LENGTH(RAM)", "0x30004000")
+    project.compile_flags.append("-fdata-sections")
+    project.source(
+        "main.c",
+        "volatile unsigned sums[4096]; const unsigned table[256] = {1, 2};"
+        "int main(void) { for (unsigned i = 0; i < 99999; i++)"
+        " sums[i & 4095] += table[i >> 4 & 255]; show(sums[1]); return 0; }",
+    )
+
+    config, said = init(project)
+    project.link()
+
+    table = next(table for table in config["memory"] if table["name"] == "DTCM")
+    assert (table.get("budget"), table.get("dma")) == ("3K" if has_stack else None, None)
+    assert "hot data goes to DTCM" in said
+    assert project.address("table") in range(0x30000000, 0x30004000)
