@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import cache
 
 from pgo_tool.elf.file import Elf
@@ -29,13 +28,13 @@ def with_claims(
     Its rooms, its displaced data and what is withheld are worked out afresh. A TOUCHED claim may
     cover the project's own data, heap and stack: that does not keep the data from moving up.
     """
-    released = project.config.layout.release
 
     def stands(claim: Claim) -> bool:
         return claim.cause not in _BY_SYMBOL or not (
-            claim.name in disregarded or _is_released(claim.name, released)
+            claim.name in disregarded or project.releases(claim.name)
         )
 
+    released = project.config.layout.release
     standing = tuple(filter(stands, dict.fromkeys([*project.claims, *claims])))
     rooms = {site.name: room_in(site, standing) for site in project.sites}
     return replace(
@@ -84,7 +83,7 @@ def _growth(
     heap, stack, has_heap = site.heap_area, site.stack_area, False
     if heap:
         signs = allocators(project.elf)
-        signs += [n for n in heap_signs if not _is_released(n, project.config.layout.release)]
+        signs += [name for name in heap_signs if not project.releases(name)]
         signs += [site.data.stretched_heap] if site.data and site.data.stretched_heap else []
         has_heap = bool(signs)
         if has_heap:
@@ -97,7 +96,3 @@ def _growth(
             yield Claim(Span(stack.end - found, stack.end), ClaimCause.STACK, "")
         else:
             yield Claim(stack, ClaimCause.STACK, found[1], found[0])
-
-
-def _is_released(name: str, released: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in released)

@@ -53,14 +53,17 @@ def withheld_in(site: Site, claims: Iterable[Claim], released: Sequence[str]) ->
     watched = site.watched
     size, site = room_in(site, own).span.size, replace(site, watched=None)
     whole = room_in(site, ()).span.size
+    growth = [claim for claim in own if claim.cause in _GROWTH]
+    # Then the other claims matter only if they would also keep a budget from giving room.
+    needs_budget = site.budget is None and bool(growth) and not room_in(site, growth).span.size
+    budget = _suggested_budget(site, own)
     # A budget may fit elsewhere in the memory, but code can go only where runs were watched.
     in_the_way = {c.cause for c in own if watched and overlap(c.span, watched) == watched}
     for cause in dict.fromkeys(claim.cause for claim in own):
         these = [claim for claim in own if claim.cause is cause]
         names = tuple(dict.fromkeys(claim.name for claim in these if claim.name))
         if cause in _GROWTH:
-            budget = _suggested_budget(site, own)
-            if site.budget is None and budget > size:
+            if site.budget is None and (budget > size or needs_budget):
                 room = room_in(replace(site, budget=budget), own).span
                 line = f'budget = "{budget >> 10}K"' if budget >> 10 else f"budget = {budget}"
                 yield Withheld(site.name, cause, names, room, line, doubt=these[0].doubt)
@@ -68,9 +71,11 @@ def withheld_in(site: Site, claims: Iterable[Claim], released: Sequence[str]) ->
         room = room_in(site, (claim for claim in own if claim.cause is not cause)).span
         if in_the_way > {cause}:
             room = Span(room.start, room.start)
-        if room.size > max(size, room_in(site, own).span.size) or (
-            size == 0 and (cause in in_the_way or room_in(site, these).span.size < whole)
-        ):
+        if needs_budget:
+            is_in_the_way = not _suggested_budget(site, [*growth, *these])
+        else:
+            is_in_the_way = cause in in_the_way or room_in(site, these).span.size < whole
+        if room.size > max(size, room_in(site, own).span.size) or (size == 0 and is_in_the_way):
             can_switch_on = names == ("ITCMCR",) and "ITCMCR" not in released
             if cause in _RELEASED_BY_NAME or can_switch_on:
                 line = f"release = {json.dumps([*released, *names])}"

@@ -367,3 +367,10 @@ def test_a_claim_on_all_that_was_watched_is_named_though_the_budget_fits_elsewhe
     assert [w.names for w in withheld_in(site, [forbidden], ())] == [("MPU",)]
     both = [forbidden, Claim(site.watched, ClaimCause.CONSTANT_ADDRESS, "table")]
     assert [w.room.size for w in withheld_in(site, both, ())] == [0, 0]
+
+
+def test_a_memory_that_needs_a_budget_blames_no_claim_that_a_budget_leaves_alone(firmware):
+    bounded(firmware, "seed = walk(seed);")
+    firmware.edit_script(TOP, f"{TOP} _Min_Stack_Size = 0x800;")
+
+    assert [cause for cause, _, _ in withheld(linked_project(firmware))] == [ClaimCause.STACK]
