@@ -25,6 +25,9 @@ class DataLimits:
     stays_above: Mapping[UnitKey, Reason] = field(default_factory=dict)
     """The stack, if it may only go to a memory that lies above `stack_top`."""
     stack_top: int = 0
+    anchored: Mapping[UnitKey, Reason] = field(default_factory=dict)
+    """The variables that keep their addresses if they stay, and leave a hole if they go. A buffer
+    whose cache lines are cleaned or invalidated then gets no new neighbours."""
 
     def against_moving(self, key: UnitKey, memory: Memory) -> Reason | None:
         """Why an object may not go to another memory."""
@@ -36,4 +39,4 @@ class DataLimits:
 
     def against_ordering(self, key: UnitKey) -> Reason | None:
         """Why an object may not change places within its own output section."""
-        return self.fixed.get(key) or self.keeps_order.get(key)
+        return self.fixed.get(key) or self.keeps_order.get(key) or self.anchored.get(key)

@@ -87,7 +87,7 @@ class Observations:
     accesses: set[tuple[int, Value, int, bool]] = field(default_factory=set)
     """The address, the size, and whether it is a store."""
     stores: set[tuple[int, Value, Value]] = field(default_factory=set)
-    """An address outside the frame, and a value other than a plain number that goes there."""
+    """An address outside the frame, and a value that goes there and may be an address."""
     comparisons: set[tuple[int, Value, Value, bool]] = field(default_factory=set)
     """Two values, and whether their order or their distance matters."""
     mentions: set[tuple[int, int]] = field(default_factory=set)
@@ -315,7 +315,8 @@ class FunctionRun:
                 self._store(index, word, 4, sets.mix(operands[0], NUMBER))
 
     def _store(self, index: int, address: Value, size: int, value: Value) -> None:
-        if address[0] != self._frame and value[0] != UNKNOWN:
+        is_to_register = address[0] == UNKNOWN and address[1] < VARYING <= value[1]
+        if is_to_register or (address[0] != self._frame and value[0] != UNKNOWN):
             self._seen.stores.add((index, address, value))
         self._sets.store(address, size, value, index)
 

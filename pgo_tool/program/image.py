@@ -95,7 +95,7 @@ def _input_sections(elf: Elf, link_map: LinkMap, origins: Origins) -> Iterator[U
     for name, file, member, output, address, size, align in link_map.sections:
         if size and output in code_outputs:
             # Where the object is gone, assume the most that a compiler asks for.
-            align = align or objects.alignment(file, member, name) or _alignment_of(address, 8)
+            align = align or objects.alignment(file, member, name) or alignment_of(address, 8)
             yield Unit(origins.key(name, file, member), address, size, align, output)
 
 
@@ -117,11 +117,12 @@ def _function_sections(elf: Elf, isa: InstructionSet, functions: list[Symbol]) -
             ]
             covered = start + function.size if function.size else min(following)
             key = UnitKey(f".text.{function.name.removeprefix(isa.symbol_prefix)}")
-            align = _alignment_of(start, isa.function_alignment)
+            align = alignment_of(start, isa.function_alignment)
             yield Unit(key, start, covered - start, align, section.name)
 
 
-def _alignment_of(address: int, most: int) -> int:
+def alignment_of(address: int, most: int) -> int:
+    """The largest power of two that divides an address, up to `most`."""
     return (address | most) & -(address | most)
 
 

@@ -1,6 +1,6 @@
 """Finds the data that our script can take, and gives a project its plan for data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from pgo_tool.elf.objects import Objects
 from pgo_tool.model import AreaKind, DataObject, DataPlan, Machine, Memory, Movable, Span, UnitKey
 from pgo_tool.model.data_limits import DataLimits
 from pgo_tool.model.reasons import Cause, Reason
+from pgo_tool.program.image import alignment_of
 from pgo_tool.project.early import EarlyWalks
 from pgo_tool.project.patterns import names_file, names_object
 from pgo_tool.project.program import Project
@@ -22,12 +23,12 @@ _LONGEST_LINE = 32
 
 def input_sections(project: Project) -> dict[UnitKey, InputSection]:
     """The entry in the link map of each constant and variable that has one."""
-    listed = {(s.name, s.address): s for s in project.link_map.sections if s.size}
+    listed = {(s.name, s.address, s.size): s for s in project.link_map.sections if s.size}
     return {
         each.key: section
         for each in project.objects
         if each.kind in ("constants", "variables")
-        and (section := listed.get((each.key.section, each.address)))
+        and (section := listed.get((each.key.section, each.address, each.size)))
     }
 
 
@@ -44,6 +45,10 @@ class KeptEnd(NamedTuple):
     output: Section
     align: int
     size: int
+    anchored: list[tuple[int, str]]
+    """The offset and the pattern of each variable that keeps its address."""
+    others_from: int
+    """The offset from which the other variables follow, so that none of them fills a hole."""
 
 
 def ends_to_keep(project: Project) -> Iterator[KeptEnd]:
@@ -51,30 +56,44 @@ def ends_to_keep(project: Project) -> Iterator[KeptEnd]:
     random numbers. Start-up's copy and clear then also take the same path and time."""
     areas = (area for area in project.data.areas if area.kind in ("data", "bss"))
     moved = {key for area in areas for key, _ in area.members}
-    taken: dict[Rule, dict[UnitKey, InputSection]] = {}
-    for key, section in input_sections(project).items() if moved else ():
-        if taker := taking_rule(project, section):
-            taken.setdefault(taker[1], {})[key] = section
-    for rule, sections in taken.items():
+    for rule, sections in _by_rule(project).items() if moved else ():
         first, last = (pick(sections.values(), key=lambda s: s.address) for pick in (min, max))
         if not moved.isdisjoint(sections) and (output := project.elf.section(last.output)):
             size = last.address + last.size - first.address
-            yield KeptEnd(rule, output, _alignment(Objects(), first), size)
+            held = {key: s for key, s in sections.items() if key in project.data_limits.anchored}
+            anchored = sorted(
+                (section.address - first.address, pattern)
+                for key, section in held.items()
+                if key not in moved and (pattern := _pattern(project, section))
+            )
+            past = max((s.address + s.size - first.address for s in held.values()), default=0)
+            yield KeptEnd(rule, output, _alignment(Objects(), first), size, anchored, past)
+
+
+def _by_rule(project: Project) -> dict[Rule, dict[UnitKey, InputSection]]:
+    """What each rule for data takes, in address order."""
+    taken: dict[Rule, dict[UnitKey, InputSection]] = {}
+    for key, section in input_sections(project).items():
+        if taker := taking_rule(project, section):
+            taken.setdefault(taker[1], {})[key] = section
+    return taken
+
+
+def _pattern(project: Project, section: InputSection) -> str | None:
+    """Unlike its key, a section also names an object that link-time optimisation has made."""
+    return project.selectors.rule(UnitKey(*section[:3]))
 
 
 def orderable_data(project: Project) -> tuple[list[list[UnitKey]], set[UnitKey]]:
     """What each rule for data takes, in address order, and the objects that may change places."""
-    limits, runs = project.data_limits, dict[int, list[UnitKey]]()
-    for key, section in input_sections(project).items():
-        if taker := taking_rule(project, section):
-            runs.setdefault(id(taker[1]), []).append(key)
-    anchored = {key for key, reason in limits.fixed.items() if reason.cause is Cause.BELOW_ANCHORED}
+    limits = project.data_limits
+    runs = [[*run] for run in _by_rule(project).values() if limits.anchored.keys().isdisjoint(run)]
     held = {kind for memory in project.machine.for_data for kind in memory.holds}
     wanted = {
         o.key for o in project.objects if o.kind in held and not limits.against_ordering(o.key)
     }
-    free = {key for run in runs.values() if anchored.isdisjoint(run) for key in run} & wanted
-    return [run for run in runs.values() if free.intersection(run)], free
+    free = {key for run in runs for key in run} & wanted
+    return [run for run in runs if free.intersection(run)], free
 
 
 def movable_data(project: Project) -> list[Movable]:
@@ -90,25 +109,24 @@ def movable_data(project: Project) -> list[Movable]:
 
 
 def _alignment(files: Objects, section: InputSection) -> int:
-    def of_address(most: int) -> int:
-        return (section.address | most) & -(section.address | most)
-
     asked = section.align or files.alignment(section.file, section.member, section.name)
     fitting = 1 << section.size.bit_length() - 1
     # Where the object file is gone, only the address shows what it may have asked for.
-    return max(asked or of_address(max(fitting, 256)), of_address(min(fitting, _KEPT_ALIGNMENT)))
+    asked = asked or alignment_of(section.address, max(fitting, 256))
+    return max(asked, alignment_of(section.address, min(fitting, _KEPT_ALIGNMENT)))
 
 
 def with_limits(project: Project, limits: DataLimits) -> Project:
     """The project with these limits, and with those that our script and pgo.toml add."""
     fixed = dict(_beyond_the_script(project)) | dict(limits.fixed)
-    fixed = dict(_of_variables(project, limits)) | fixed
+    anchored = dict(_up_to_anchors(project, limits))
+    fixed = dict(_of_variables(project)) | dict(_without_holes(project, anchored)) | fixed
     fixed |= dict.fromkeys(prioritized_data(project)[1], Reason(Cause.BELOW_CUTOFF))
     for each in project.objects:
         patterns = project.config.layout.exclude
         if any(names_object(each, p) or names_file([each.source], p) for p in patterns):
             fixed[each.key] = Reason(Cause.EXCLUDED)
-    return replace(project, data_limits=replace(limits, fixed=fixed))
+    return replace(project, data_limits=replace(limits, fixed=fixed, anchored=anchored))
 
 
 def prioritized_data(project: Project) -> tuple[list[UnitKey], list[UnitKey]]:
@@ -140,31 +158,36 @@ def _beyond_the_script(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
             yield key, Reason(Cause.NO_PATTERN)
 
 
-def _of_variables(project: Project, limits: DataLimits) -> Iterator[tuple[UnitKey, Reason]]:
+def _of_variables(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
     variables = [each for each in project.objects if each.kind == "variables"]
     if project.late_copy and _may_repeat(project):
         reason = Reason(Cause.COPY_MAY_REPEAT, project.image.units[project.late_copy.unit].name)
         yield from ((each.key, reason) for each in variables)
-    for anchored in variables:
-        if _is_anchored(project, limits, anchored):
-            memory = project.machine.memory_at(anchored.address)
-            end = anchored.address + anchored.size + _LONGEST_LINE
-            before = Span(memory.span.start if memory else 0, end)
-            reason = Reason(Cause.BELOW_ANCHORED, anchored.name)
-            yield from ((each.key, reason) for each in variables if before.holds(each.address))
     for each in variables:
         if each.address < (project.boot.stack or 0) <= each.address + each.size:
             yield each.key, Reason(Cause.HOLDS_THE_STACK)
 
 
-def _is_anchored(project: Project, limits: DataLimits, each: DataObject) -> bool:
-    """Whether a variable shares the lines that the firmware cleans or invalidates for it."""
-    reason = limits.fixed.get(each.key)
-    if reason is None or reason.cause is not Cause.CACHE_MAINTAINED:
-        return False
-    section = input_sections(project).get(each.key)
-    align = _alignment(Objects(), section) if section else 1
-    return align < _LONGEST_LINE or each.size % _LONGEST_LINE != 0
+def _up_to_anchors(project: Project, limits: DataLimits) -> Iterator[tuple[UnitKey, Reason]]:
+    """The variables of each memory, up to the line of the last one that is anchored."""
+    sections = input_sections(project)
+    anchors = sorted(limits.anchored, key=lambda key: sections[key].address)
+    last = {project.machine.memory_at(sections[key].address): key for key in anchors}
+    variables = [o for o in project.objects if o.kind == "variables" and o.key in sections]
+    for memory, key in last.items():
+        end = sections[key].address + sections[key].size + _LONGEST_LINE
+        before = Span(memory.span.start if memory else 0, end)
+        yield from ((o.key, limits.anchored[key]) for o in variables if before.holds(o.address))
+
+
+def _without_holes(
+    project: Project, anchored: Mapping[UnitKey, Reason]
+) -> Iterator[tuple[UnitKey, Reason]]:
+    """To leave holes in what a rule takes, our script must be able to name all the rest."""
+    for sections in _by_rule(project).values() if anchored else ():
+        keys = [key for key in sections if key in anchored]
+        if not all(_pattern(project, sections[key]) for key in keys):
+            yield from ((key, anchored[key]) for key in keys)
 
 
 def _may_repeat(project: Project) -> bool:

@@ -413,8 +413,11 @@ def _keep_holes(project: Project) -> Iterator[Edit]:
 def _keep_end(kept: KeptEnd, label: str) -> Iterator[Edit]:
     before: list[Statement] = [_align(kept.align), Assign(label, ".")]
     before += [Inputs(f"*({EMPTY_DATA})", keep=True)] * kept.output.loaded
+    for offset, pattern in kept.anchored:
+        before += [Assign(".", f"MAX(., {label} + {offset:#x})"), Inputs(pattern)]
+    before += [Assign(".", f"MAX(., {label} + {kept.others_from:#x})")] * bool(kept.others_from)
     padding = Assign(".", f"MAX(., {label} + {kept.size:#x})")
-    yield Edit(_before(kept.rule.extent), "".join(f"{statement_text(s)} " for s in before))
+    yield Edit(_before(kept.rule.extent), "".join(f"{statement_text(s)}\n    " for s in before))
     yield Edit(_behind(kept.rule.extent), f" {statement_text(padding)}")
 
 

@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from pgo_tool.elf.file import STT_NOTYPE, Elf
+from pgo_tool.elf.file import STT_NOTYPE, Elf, Symbol
 from pgo_tool.elf.unwind import CANNOT_UNWIND, points_to_table, unwound_functions
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed
@@ -20,6 +20,7 @@ def read_back(project: Project, linked: Linked) -> None:
     for check in (
         _misplaced_units,
         _misplaced_data,
+        _shifted_variables,
         _moved_start,
         _changed_shift,
         _bad_load_spans,
@@ -71,6 +72,22 @@ def _misplaced_data(project: Project, linked: Linked) -> Iterator[str]:
                 yield f"{each.name} is not in {name} as planned"
         for extra in found.values():
             yield f"{extra.name} is in {name}, where it was not planned"
+
+
+def _shifted_variables(project: Project, linked: Linked) -> Iterator[str]:
+    """Each symbol among the anchored variables that stay is where it was in its section."""
+    moved = {key for area in linked.plan.data.areas for key, _ in area.members}
+    anchored = project.data_limits.anchored.keys() - moved if moved else set()
+    starts = {each.address for each in project.objects if each.key in anchored}
+
+    def places(elf: Elf, symbols: Iterable[Symbol]) -> set[tuple[str, int]]:
+        inside = (s for s in symbols if s.section < len(elf.sections) and s.name[:1] not in "$.")
+        return {(s.name, s.value - elf.sections[s.section].address) for s in inside}
+
+    if starts:
+        own = (s for s in project.elf.symbols if s.value in starts)
+        for name, _ in sorted(places(project.elf, own) - places(linked.elf, linked.elf.symbols)):
+            yield f"{name} would shift among variables whose cache lines the firmware maintains"
 
 
 def _moved_start(project: Project, linked: Linked) -> Iterator[str]:

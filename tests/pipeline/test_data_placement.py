@@ -148,6 +148,47 @@ def test_what_dma_may_be_given_stays_until_it_is_pinned(project):
     assert "sums" in moved(project)
 
 
+@pytest.mark.parametrize("linker", ["ld", "lld"])
+@pytest.mark.parametrize("address", ["frame", "*(char *volatile *)0x40026010"])
+def test_variables_leave_holes_below_a_buffer_whose_lines_are_invalidated(project, address, linker):
+    use_form(project, "plain", linker)
+    project.source("driver.c", "char status = 1, flags[5], frame[20], counts[7];")
+    project.edit_source(
+        "    show(",
+        "    extern char status, flags[], frame[], counts[];\n"
+        "    *(char *volatile *)0x40026010 = frame + flags[0] + counts[0] + status;\n"
+        f"    *(char *volatile *)0xE000EF5C = {address};\n    show(",
+    )
+    configure(project, 'exclude = ["flags", "counts", "frame", "status"]')
+
+    project.link()
+
+    assert moved(project) == HOT
+    before = {name: project.address(name, "fw.elf.pgo/baseline.elf") for name in ("sums", "frame")}
+    assert before["sums"] < before["frame"] == project.address("frame")
+
+
+def test_no_variable_fills_a_hole_in_the_last_line_of_an_invalidated_buffer(project):
+    project.compile_flags.append("-fno-toplevel-reorder")
+    project.edit_source("unsigned sums[128], ", "char frame[20]; unsigned sums[128], ")
+    project.edit_source("    show(", "    *(char *volatile *)0xE000EF5C = frame;\n    show(")
+
+    project.link()
+
+    assert moved(project) == HOT
+    for name in ("frame", "unused"):
+        assert project.address(name) == project.address(name, "fw.elf.pgo/baseline.elf")
+
+
+def test_a_pin_takes_the_name_of_a_section_whatever_our_doubts(project):
+    project.edit_source("    show(", "    *(void *volatile *)0xE000EF68 = sums;\n    show(")
+    configure(project, 'pin = [".bss.sums"]')
+
+    project.link()
+
+    assert "sums" in moved(project)
+
+
 def test_a_pin_that_cannot_be_honoured_is_refused(project):
     configure(project, 'pin = ["table"]', more="budget = 512")
     assert "the pinned data does not fit" in project.refused(2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from pgo_tool.elf.names import is_named
 from pgo_tool.model import DataObject, Run, UnitKey
 from pgo_tool.model.audit import Audit
 from pgo_tool.model.data_limits import DataLimits
@@ -10,10 +9,16 @@ from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.program.points_to import UNKNOWN
 from pgo_tool.project.data.addresses import Followed
 from pgo_tool.project.data.bounds import Bounds, neighbours
-from pgo_tool.project.data.hardware import bound_to_memory, fixed_addresses, told_to_hardware
+from pgo_tool.project.data.hardware import (
+    bound_to_memory,
+    fixed_addresses,
+    sharing_cleaned_lines,
+    told_to_hardware,
+)
 from pgo_tool.project.data.placed import why_inseparable, why_placed
 from pgo_tool.project.data.stack import why_stack_stays, why_stack_stays_above
 from pgo_tool.project.data.start_up import StartUp
+from pgo_tool.project.patterns import names_object
 from pgo_tool.project.program import Project
 from pgo_tool.support.collector import collector_paused
 
@@ -67,7 +72,12 @@ def data_limits(project: Project, facts: Audit, runs: Sequence[Run]) -> DataLimi
         above = _of_stack(why_stack_stays_above(followed))
         for region in on_stack[:1]:
             needs_dma[_STACK] = Reason(Cause.LENDS_STACK, followed.name(region))
-    return DataLimits(fixed, needs_dma, by_key(in_order), above, project.boot.stack or 0)
+    anchored = {
+        r: Reason(Cause.BELOW_ANCHORED, followed.name(r)) for r in sharing_cleaned_lines(followed)
+    }
+    return DataLimits(
+        fixed, needs_dma, by_key(in_order), above, project.boot.stack or 0, by_key(anchored)
+    )
 
 
 def _by_region(followed: Followed) -> dict[int, DataObject]:
@@ -94,8 +104,8 @@ def _of_stack(reason: Reason | None) -> dict[UnitKey, Reason]:
 
 def _is_released(project: Project, each: DataObject) -> bool:
     names = [symbol.name for symbol in each.symbols] or [each.name]
-    layout = project.config.layout
-    return any(is_named(names, pattern) for pattern in (*layout.release, *layout.pin))
+    is_pinned = any(names_object(each, pattern) for pattern in project.config.layout.pin)
+    return is_pinned or project.releases(*names)
 
 
 def _why_escaped(followed: Followed, region: int) -> Reason:

@@ -7,7 +7,7 @@ from pgo_tool.model import Run, Span
 from pgo_tool.model.audit import Audit
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.program.dataflow_values import LEAST_ADDRESS
-from pgo_tool.program.points_to import MIXED, UNKNOWN, VARYING
+from pgo_tool.program.points_to import MIXED, UNKNOWN, VARYING, Value
 from pgo_tool.project.data.addresses import Followed
 from pgo_tool.simulate.cpus.cortex_m import mpu
 
@@ -24,8 +24,7 @@ def told_to_hardware(followed: Followed, facts: Audit) -> Iterator[tuple[int, Re
     """Where such a register gets an unknown address, it is of an object that is aligned for it."""
     unknown = [Reason(Cause.IN_MPU_REGION, each.user) for each in facts.restrictions]
     unknown *= followed.project.isa.protects_by_instruction
-    for site, (node, number), value in sorted(followed.seen.stores):
-        register = number & 0xFFFFFFFF if node == UNKNOWN and number < VARYING else 0
+    for site, register, value in _stores_to_registers(followed):
         is_region = mpu.REGISTERS.holds(register) and register >= mpu.BASE
         if is_region or register in _MAINTENANCE_BY_ADDRESS:
             cause = Cause.IN_MPU_REGION if is_region else Cause.CACHE_MAINTAINED
@@ -43,6 +42,30 @@ def told_to_hardware(followed: Followed, facts: Audit) -> Iterator[tuple[int, Re
     for region in filter(followed.is_data, followed.sets.escaped) if unknown else ():
         if followed.referents.alignment(followed.section(region)) >= _LINE:
             yield region, unknown[0]
+
+
+def sharing_cleaned_lines(followed: Followed) -> Iterator[int]:
+    """The variables that the firmware may clean or invalidate, along with their neighbours."""
+    regions = set[int]()
+    for _, register, value in _stores_to_registers(followed):
+        if register in _MAINTENANCE_BY_ADDRESS:
+            regions |= followed.sets.regions_of(value)
+    if UNKNOWN in regions:
+        regions |= followed.sets.escaped.keys()
+    for region in filter(followed.is_data, sorted(regions)):
+        section = followed.section(region)
+        is_alone = section.size % _LINE == 0 and followed.referents.alignment(section) >= _LINE
+        if followed.sets.regions[region].is_writable and not is_alone:
+            yield region
+
+
+def _stores_to_registers(followed: Followed) -> list[tuple[int, int, Value]]:
+    """The instruction, the register and the value of each store of what may be an address."""
+    return sorted(
+        (site, number & 0xFFFFFFFF, value)
+        for site, (node, number), value in followed.seen.stores
+        if node == UNKNOWN and number < VARYING
+    )
 
 
 def bound_to_memory(followed: Followed) -> Iterator[tuple[int, Reason]]:
