@@ -343,6 +343,25 @@ def test_numbers_from_an_earlier_link(build):
     }
 
 
+GLYPHS = """
+u32 before[4] = {{1}}, state[4];
+const union {{ unsigned char bytes[256]; u32 words[64]; }} font =
+    {{.words = {{[0 ... 62] = 0x7e414141, {address}}}}};
+F void draw(u32 at) {{ sink = font.{member}[at]; }}
+"""
+
+
+@pytest.mark.parametrize("member", ["bytes", "words"])
+def test_a_match_in_a_font_is_chance_if_the_code_reads_only_its_bytes(member):
+    address = 1
+    for _ in range(2):
+        found = Audited(BUILDS[0], GLYPHS.format(address=address, member=member))
+        address = found.project.elf.addresses["state"]
+
+    holders = {number.holder for number in found.facts.numeric_addresses}
+    assert holders == ({"font"} if member == "words" else set())
+
+
 def assembly(*functions, prefix=""):
     text = '.section .text.{0},"ax"\n.global {0}\n.type {0},%function\n{0}: {1}\n'
     return prefix + "".join(text.format(*function.split(":", 1)) for function in functions)
