@@ -3,6 +3,7 @@
 A build's every compilation may start here, so imports wait until they are needed.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ VERBS = {
     "paths": "print the folder of the SCons or CMake plugin",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # We build large tables, and leave little garbage.
 
 
 def main(argv: Sequence[str]) -> int:
@@ -96,6 +98,7 @@ def _stand_in_or_main(argv: Sequence[str]) -> int:
 
 def run(program: Callable[[Sequence[str]], int] = _stand_in_or_main) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = program(sys.argv[1:])
     with suppress(OSError):  # `exit_status` has dealt with it.
         sys.stdout.flush()

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from pgo_tool.cli.findings import add_options, show
-from pgo_tool.support.collector import collector_paused
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,7 +38,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-@collector_paused()
 def run(arguments: Namespace) -> int:
     from pgo_tool.config.checks import ChecksTable
     from pgo_tool.config.load import load_checks

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pgo_tool.cli.findings import add_options, show
 from pgo_tool.config.checks import ChecksTable, rule_presets, with_rules
-from pgo_tool.support.collector import collector_paused
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-@collector_paused()
 def run(arguments: Namespace) -> int:
     from msgspec.structs import replace
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from pgo_tool.cli.options import check_output
 from pgo_tool.report.limits import Limit, parse_limit, parse_load
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.support.errors import FirmwareError, UsageError
 
 if TYPE_CHECKING:
@@ -68,7 +67,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     history.add_argument("--label", help="names that entry (default: the time, in UTC)")
 
 
-@collector_paused()
 def run(arguments: Namespace) -> int:
     from pgo_tool.pipeline.reporting import history_of, rendered, rendered_why
     from pgo_tool.pipeline.storage.files import write_whole

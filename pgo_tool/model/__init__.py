@@ -292,8 +292,12 @@ class Image:
     def index(self) -> dict[UnitKey, int]:
         return {unit.key: index for index, unit in enumerate(self.units)}
 
+    @cached_property
+    def addresses(self) -> list[int]:
+        return [unit.address for unit in self.units]
+
     def unit_at(self, address: int) -> int | None:
-        index = bisect_right(self.units, address, key=lambda unit: unit.address) - 1
+        index = bisect_right(self.addresses, address) - 1
         return index if index >= 0 and address < self.units[index].end else None
 
     def units_at(self, addresses: Ints) -> Ints:

@@ -15,7 +15,6 @@ from pgo_tool.isa.base import InstructionSet
 from pgo_tool.model import Function, Image, Unit, UnitKey
 from pgo_tool.program.calls import connect, tie_short_jumps, veneer_targets
 from pgo_tool.program.code_map import CodeMap
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.support.errors import UsageError
 from pgo_tool.toolchain.linkmap import LinkMap
 from pgo_tool.toolchain.lto import KEPT_SUFFIX
@@ -48,7 +47,6 @@ def check_machine(elf: Elf, isa: InstructionSet) -> None:
         )
 
 
-@collector_paused()
 def read_image(elf: Elf, isa: InstructionSet, link_map: LinkMap | None = None) -> Image:
     """The units of an image. Without a map, each function stands for a section of its own."""
     check_machine(elf, isa)

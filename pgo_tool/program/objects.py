@@ -9,7 +9,6 @@ from itertools import pairwise
 from pgo_tool.elf.file import OUR_PREFIX, RUN_SUFFIX, STT_OBJECT, Elf, Section, Symbol
 from pgo_tool.model import DataObject, Function, Image, ObjectKind, Span, UnitKey
 from pgo_tool.program.image import Origins
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.toolchain.linkmap import LinkMap
 
 _RESERVE = re.compile("heap|stack", re.IGNORECASE)
@@ -17,7 +16,6 @@ _STACK_STEP, _DEEPEST_STACK = 256, 1 << 20
 _UNKNOWN_RAM = 16 << 20
 
 
-@collector_paused()
 def data_objects(
     elf: Elf, image: Image, link_map: LinkMap | None, memories: Iterable[Span], stack: int | None
 ) -> tuple[DataObject, ...]:

@@ -1,7 +1,7 @@
 """Follows the addresses that code and data hold, from a link that kept its relocations."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
@@ -42,10 +42,13 @@ class Pointers:
             ),
             key=lambda section: section.address,
         )
+        self._data_starts = [section.address for section in self._data]
+        self._data_ends = [section.address + section.size for section in self._data]
         self._unwind_index = unwind_index(elf).start
         self.relocations = read_relocations(elf, instruction_set_of(elf), link_map.assigned)
         self._sites, self._targets = self._taken_addresses()
 
+    @cached_property
     def start_up_tables(self) -> list[Holder]:
         """The tables that start-up finds without a pointer to each entry: vectors, constructors
         and the like."""
@@ -146,7 +149,5 @@ class Pointers:
         if index is not None:
             yield index
             return
-        first = bisect_right(self._data, address - slack, key=lambda s: s.address + s.size)
-        yield from self._data[
-            first : bisect_left(self._data, address + slack + 1, key=lambda s: s.address)
-        ]
+        first = bisect_right(self._data_ends, address - slack)
+        yield from self._data[first : bisect_right(self._data_starts, address + slack)]

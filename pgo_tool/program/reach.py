@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import repeat
 
 import numpy as np
 
@@ -50,10 +51,12 @@ class Walker:
         self._code_map = CodeMap(elf, isa)
         self._effects, self._all_effects_in = cache(self._decode), cache(self._effects_in)
         self._targets = cache(pointers.targets) if pointers else None
+        self._edges = cache(lambda index: _function_edges(image.units[index]))
+        self._function_of = cache(self._find_function)
+        self._exits = cache(self._find_exits)
 
     def from_units(self, units: Iterable[int]) -> Reached:
-        whole = (self._image.units[index] for index in units)
-        return self.walk(edge for unit in whole for edge in _function_edges(unit)[:-1])
+        return self.walk(edge for index in units for edge in self._edges(index)[:-1])
 
     def walk(
         self,
@@ -72,11 +75,17 @@ class Walker:
         """
         found, image = Reached(), self._image
         pending, holders, seen = [(entry, True) for entry in entries], list(tables), set(ignored)
+        callers = {
+            index
+            for index, unit in enumerate(image.units if stop is not None else ())
+            for call in unit.calls
+            if call.callee == stop
+        }
 
         def follow(holder: Holder, sites: tuple[Span, ...] | None = None) -> None:
             if self._targets and follows_pointers:
                 code, data = self._targets(holder, slack, sites)
-                pending.extend((address, True) for address in code)
+                pending.extend(zip(code, repeat(True)))
                 holders.extend(data)
 
         while pending or holders:
@@ -87,26 +96,26 @@ class Walker:
                     follow(holder)
                 continue
             pointer, is_entry = pending.pop()
-            index = image.unit_at(address := self._isa.code_address(pointer))
-            if index is None or index == stop:
+            if not (place := self._function_of(pointer)) or place[0] == stop:
                 continue
-            unit = image.units[index]
-            function = _function_around(unit, address)
+            index, function, address = place
             if is_entry and (address == function.start or function.start not in found.functions):
                 found.entries.add(index)
             if function.start in found.functions:
                 continue
             found.functions[function.start] = index
-            ends = {unit.address + call.site for call in unit.calls if call.callee == stop}
-            runs = self._run_from(unit, function, [function.start], ends) if ends else None
-            if runs is not None:
+            if index in callers:
+                unit = image.units[index]
+                ends = {unit.address + call.site for call in unit.calls if call.callee == stop}
+                runs = self._run_from(unit, function, [function.start], ends)
                 found.partly[function.start] = runs
-            for number, target in self._calls(unit, function, runs):
-                found.calls.add((index, number))
-                pending.append((target, False))
-            pending += [(target, False) for target in self._neighbours(unit, function)]
-            parts = [function] if runs is None else self._operands(unit, function, runs)
-            follow(index, tuple(parts))
+                calls, targets = self._find_exits(index, function, runs)
+                parts = tuple(self._operands(unit, function, runs))
+            else:
+                (calls, targets), parts = self._exits(index, function), (function,)
+            found.calls.update(calls)
+            pending += zip(targets, repeat(False))
+            follow(index, parts)
         return found
 
     def after(self, early: Reached, stop: int) -> tuple[set[int], list[int]]:
@@ -121,7 +130,7 @@ class Walker:
                 unit = image.units[index]
                 if (call := unit.calls[number]).callee == callee:
                     end = unit.address + call.site
-                    function = _function_around(unit, end - 1)
+                    function = self._function_around(index, end - 1)
                     runs = self._run_from(unit, function, [end], ())
                     instructions |= runs
                     targets += [target for _, target in self._calls(unit, function, runs)]
@@ -132,7 +141,7 @@ class Walker:
     def function_at(self, address: int) -> int | None:
         """The start of the function that holds an address."""
         index = self._image.unit_at(address)
-        return None if index is None else _function_around(self._image.units[index], address).start
+        return None if index is None else self._function_around(index, address).start
 
     def effects_of(self, reached: Reached) -> set[Effect]:
         """The effects of the instructions that a walk has found, but for its direct calls."""
@@ -148,12 +157,31 @@ class Walker:
     def _effects_in(self, index: int, start: int, runs: set[int] | None = None) -> set[Effect]:
         unit = self._image.units[index]
         calls = {unit.address + call.site for call in unit.calls}
-        decoded = self._effects(unit.address, _function_around(unit, start)).items()
+        decoded = self._effects(unit.address, self._function_around(index, start)).items()
         return {
             effect
             for address, (end, effect) in decoded
             if (runs is None or address in runs) and end not in calls
         }
+
+    def _function_around(self, index: int, address: int) -> Span:
+        edges = self._edges(index)
+        after = bisect_right(edges, address)
+        return Span(edges[after - 1], edges[after])
+
+    def _find_function(self, pointer: int) -> tuple[int, Span, int] | None:
+        """The unit, the function and the address that a pointer leads to."""
+        index = self._image.unit_at(address := self._isa.code_address(pointer))
+        return None if index is None else (index, self._function_around(index, address), address)
+
+    def _find_exits(
+        self, index: int, function: Span, runs: set[int] | None = None
+    ) -> tuple[list[tuple[int, int]], list[int]]:
+        """The direct calls out of a function, and each address to which it passes control."""
+        unit = self._image.units[index]
+        calls = dict(self._calls(unit, function, runs))
+        targets = [*calls.values(), *self._neighbours(unit, function)]
+        return [(index, number) for number in calls], targets
 
     def _calls(
         self, unit: Unit, function: Span, runs: set[int] | None
@@ -223,8 +251,3 @@ class Walker:
 
 def _function_edges(unit: Unit) -> list[int]:
     return sorted({unit.address, unit.end, *(unit.address + f.offset for f in unit.functions)})
-
-
-def _function_around(unit: Unit, address: int) -> Span:
-    edges = _function_edges(unit)
-    return Span(*edges[bisect_right(edges, address) - 1 :][:2])

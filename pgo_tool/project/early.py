@@ -59,7 +59,7 @@ class EarlyWalks:
     def start_up(self, stop: int, handlers: Iterable[int] = ()) -> Reached:
         """What can run before the first call of the unit `stop`, with these interrupt handlers."""
         project = self.project
-        tables = [t for t in project.pointers.start_up_tables() if t not in self.vector_table]
+        tables = [t for t in project.pointers.start_up_tables if t not in self.vector_table]
         return self._walk([project.elf.entry, project.boot.reset, *handlers], stop, tables)
 
     def handlers(self) -> dict[int, int]:

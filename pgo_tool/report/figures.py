@@ -31,7 +31,6 @@ from pgo_tool.report.result import (
     WorkloadResult,
 )
 from pgo_tool.report.tallies import Tally, by_unit, reached, tally
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.verify.disturbed import disturbances_compared
 from pgo_tool.verify.proof import Proved
 from pgo_tool.verify.runs import compared
@@ -39,7 +38,6 @@ from pgo_tool.verify.runs import compared
 _LISTED_CALLERS = 3
 
 
-@collector_paused()
 def describe_result(
     job: Job[Project], linked: Linked, after: Sequence[Run], proved: Proved | None
 ) -> Result:

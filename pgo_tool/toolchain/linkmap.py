@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgo_tool.model import Span
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.support.encoding import from_tool
 from pgo_tool.support.errors import UsageError
 from pgo_tool.support.limits import read_at_most
@@ -103,7 +102,6 @@ def read_map(path: Path) -> LinkMap:
     return parse_map(from_tool(data), path)
 
 
-@collector_paused()
 def parse_map(text: str, path: Path) -> LinkMap:
     text = text.replace("\r\n", "\n")
     head, found, body = text.partition("\nLinker script and memory map\n")

@@ -12,7 +12,6 @@ import numpy as np
 
 from pgo_tool import model
 from pgo_tool.elf.file import Elf
-from pgo_tool.support.collector import collector_paused
 from pgo_tool.support.release import fingerprint
 
 _TYPES = {
@@ -28,7 +27,6 @@ def content_key(*values: object) -> str:
     return hashlib.sha256(encode((fingerprint(), values))).hexdigest()
 
 
-@collector_paused()
 def encode(value: object) -> bytes:
     return msgspec.msgpack.encode(_plain(value))
 

@@ -13,10 +13,8 @@ from pgo_tool.project.audit.evidence import Evidence
 from pgo_tool.project.audit.measured import measured_code
 from pgo_tool.project.audit.numeric import numeric_addresses
 from pgo_tool.project.program import Project
-from pgo_tool.support.collector import collector_paused
 
 
-@collector_paused()
 def audit(project: Project, watched: Sequence[Span] = ()) -> Audit:
     """The facts of the baseline. Its accesses are those to fast memory and to `watched`."""
     evidence = Evidence(project, watched)

@@ -20,12 +20,10 @@ from pgo_tool.project.data.stack import why_stack_stays, why_stack_stays_above
 from pgo_tool.project.data.start_up import StartUp
 from pgo_tool.project.patterns import names_object
 from pgo_tool.project.program import Project
-from pgo_tool.support.collector import collector_paused
 
 _STACK = UnitKey("stack")
 
 
-@collector_paused()
 def data_limits(project: Project, facts: Audit, runs: Sequence[Run]) -> DataLimits:
     """The limits of `project.objects`. The project must have its boot copy settled."""
     followed = Followed(project)
