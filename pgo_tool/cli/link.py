@@ -41,7 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from pgo_tool.pipeline.link import BootStage, link
+    from pgo_tool.pipeline.boot_stage import BootStage
+    from pgo_tool.pipeline.link import link
     from pgo_tool.toolchain import records
 
     own = arguments.command

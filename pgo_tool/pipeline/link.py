@@ -5,45 +5,28 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from pgo_tool.config.load import DEFAULT_PATH, declared_inputs, load_config
+from pgo_tool.config.load import DEFAULT_PATH, load_config
 from pgo_tool.config.schema import Config
-from pgo_tool.elf.strip import stripped
+from pgo_tool.pipeline.boot_stage import BootStage, as_other_image, is_tiny
+from pgo_tool.pipeline.output.folder import changed_meanwhile, clear, keep_out_of, list_inputs
+from pgo_tool.pipeline.output.publish import publish, publish_map, remove_companions
 from pgo_tool.pipeline.storage.claim import claimed
-from pgo_tool.pipeline.storage.files import write_whole
-from pgo_tool.pipeline.storage.stamp import (
-    Outcome,
-    digest_of,
-    file_digest,
-    link_key,
-    recall,
-    remember,
-)
+from pgo_tool.pipeline.storage.stamp import Outcome, file_digest, link_key, recall, remember
 from pgo_tool.report.progress import progress
 from pgo_tool.support.errors import PgoError, UsageError
 from pgo_tool.toolchain.added_sections import undo_where_needed
 from pgo_tool.toolchain.command import LinkCommand, parse_command
 from pgo_tool.toolchain.compilation import database_files
 from pgo_tool.toolchain.depfile import linker_prerequisites, write_depfile
-from pgo_tool.toolchain.linker import Finished, link_as_asked, map_of, side_files_of
+from pgo_tool.toolchain.linker import Finished, link_as_asked, map_of
 from pgo_tool.toolchain.lto import steps as lto
 from pgo_tool.toolchain.records import folder_of
-
-_LARGEST_BOOT_STAGE = 4096
-_RESULTS = (
-    *("stamp.json", "output-*.txt", "report.*", "plan.toml", "priorities.asm", "profile.json"),
-    *("optimized.*", "unfolded.*", "patched*.ld", "trial.*", "profiled.*", "cut.*", "released.*"),
-    *("boot.[so]", "copies.[so]", "twins.[so]"),
-)
-
-
-class BootStage(Exception):
-    """The image is tiny, and pgo.toml does not fit it. Nothing has been published."""
 
 
 def link(
     config_path: Path,
     argv: Sequence[str],
-    compile_commands: Path = Path("compile_commands.json"),
+    database: Path = Path("compile_commands.json"),
     depfile: tuple[Path, str | None] | None = None,
     may_be_other: bool = False,
 ) -> str:
@@ -55,68 +38,39 @@ def link(
     own = parse_command(argv)
     is_lto = lto.optimises(own)
     command = lto.with_function_sections(own) if is_lto else own
-    adds_sections = command != own
-    output = command.output
+    adds_sections, output = command != own, command.output
     with claimed(output) as folder:
-        began = time.time_ns()
-        _remove_companions(command)
-        baseline = folder / "baseline.elf"
+        began, baseline = time.time_ns(), folder / "baseline.elf"
+        remove_companions(command)
         may_describe_other = may_be_other and not config_path.exists()
-        if may_describe_other and _link(command, baseline, is_lto)[1].ok and _is_tiny(baseline):
+        if may_describe_other and _link(command, baseline, is_lto)[1].ok and is_tiny(baseline):
             raise BootStage(f"{output} is taken for a boot stage, and linked plainly.")
         _write_if_missing(config_path, command)
         config = load_config(config_path, with_chip=False)
-        _keep_out_of(folder, config)
+        keep_out_of(folder, config)
         undo_where_needed(command, Path(folder_of(str(config_path))), is_laid_out=True)
-        map_of(baseline).unlink(missing_ok=True)
-        command, plain = _link(command, baseline, is_lto)
-        if not plain.ok or not baseline.is_file():
-            _clear(folder)
-            if (wanted_map := _wanted_map(command)) and map_of(baseline).is_file():
-                write_whole(wanted_map, map_of(baseline).read_bytes())  # It shows what overflowed.
-            raise UsageError(f"{output}: the project's own link failed:\n{plain.printed.rstrip()}")
+        command, printed = _link_baseline(command, baseline, is_lto)
 
-        commands = [*command.program, *command.argv()]
-        commands.append(str(adds_sections))
+        words = [*command.program, *command.argv(), str(adds_sections)]
         if config.layout.compiler_profile:
-            commands += map(file_digest, database_files(compile_commands))
-        asked = commands, config_path.absolute(), baseline
-        key = link_key(*asked)
-        outcome = recall(folder, key)
-        if outcome is None:
-            _clear(folder)
+            words += map(file_digest, database_files(database))
+        key = link_key(words, config_path.absolute(), baseline)
+        if (outcome := recall(folder, key)) is None:
+            clear(folder)
             again = lto.with_kept_objects(command, baseline) if is_lto else command
             try:
-                outcome = _optimize(
-                    config, again, baseline, plain.printed, compile_commands, adds_sections
-                )
+                outcome = _optimize(config, again, baseline, printed, database, adds_sections)
             except PgoError as error:
-                if may_be_other:
-                    raise _as_other_image(error, output, baseline) from None
-                raise
-            listed = b"".join(os.fsencode(path) + b"\n" for path in outcome.inputs)
-            (folder / "inputs.txt").write_bytes(listed)
-            if link_key(*asked) != key:
-                raise _disturbed(baseline)
+                raise (as_other_image(error, output, baseline) if may_be_other else error) from None
+            list_inputs(folder, outcome.inputs)
+            if link_key(words, config_path.absolute(), baseline) != key:
+                raise changed_meanwhile(baseline)
             remember(folder, key, outcome, began)
 
-        image = folder / outcome.image
         if depfile:
             read = [*map(Path, outcome.inputs), *linker_prerequisites(command.last("depfile"))]
             write_depfile(depfile[0], depfile[1] or output.as_posix(), read)
-        data = image.read_bytes()
-        if digest_of(data) != outcome.digest:
-            _clear(folder)
-            raise _disturbed(image)
-        data = stripped(data) if command.values("strip") else data
-        try:
-            for wanted, made in _companions(command, image):
-                if made.is_file():
-                    write_whole(wanted, made.read_bytes())
-            write_whole(output, data, mode_of=baseline, scratch=folder)
-        except BaseException:
-            _remove_companions(command)
-            raise
+        publish(command, baseline, outcome)
         return outcome.text
 
 
@@ -134,29 +88,15 @@ def _link(command: LinkCommand, baseline: Path, is_lto: bool) -> tuple[LinkComma
     return command, link_as_asked(command, baseline)
 
 
-def _companions(command: LinkCommand, image: Path) -> list[tuple[Path, Path]]:
-    """Each further file that the command asks for, with the one that was made for `image`."""
-    wanted = [Path(argument.value) for argument in command.side_outputs]
-    pairs = list(zip(wanted, side_files_of(command, image), strict=True))
-    wanted_map = _wanted_map(command)
-    return [(wanted_map, map_of(image)), *pairs] if wanted_map else pairs
-
-
-def _wanted_map(command: LinkCommand) -> Path | None:
-    """GNU ld also takes a folder, or a name in which % stands for the output."""
-    path, output = command.last("map"), command.output
-    if path and "%" in str(path):
-        before, _, after = str(path).partition("%")
-        return Path(f"{before}{output}{after or '.map'}")
-    return path / f"{output.name}.map" if path and path.is_dir() else path
-
-
-def _remove_companions(command: LinkCommand) -> None:
-    """Those of an earlier image would mislead. One that the link also reads must stay."""
-    read = {Path(name).resolve() for name in command.values("reread")}
-    for path, _ in _companions(command, command.output):
-        if path.is_file() and path.resolve() not in read:
-            path.resolve().unlink()
+def _link_baseline(command: LinkCommand, baseline: Path, is_lto: bool) -> tuple[LinkCommand, str]:
+    """Also gives what the linker printed."""
+    map_of(baseline).unlink(missing_ok=True)
+    command, plain = _link(command, baseline, is_lto)
+    if plain.ok and baseline.is_file():
+        return command, plain.printed
+    clear(baseline.parent)
+    publish_map(command, baseline)  # It shows what overflowed.
+    raise UsageError(f"{command.output}: the project's own link failed:\n{plain.printed.rstrip()}")
 
 
 def _optimize(
@@ -164,15 +104,15 @@ def _optimize(
     command: LinkCommand,
     baseline: Path,
     printed: str,
-    compile_commands: Path,
+    database: Path,
     adds_sections: bool,
 ) -> Outcome:
     with progress() as step:
         # These load NumPy and Numba.
         from pgo_tool.model.notes import DataSectionsMissing, SectionsAdded
-        from pgo_tool.pipeline.compiler_profile import optimize_recompiled
-        from pgo_tool.pipeline.optimize import write_out
-        from pgo_tool.pipeline.reconsider import optimize_reconsidered
+        from pgo_tool.pipeline.output.result import write_out
+        from pgo_tool.pipeline.variants.compiler_profile import optimize_recompiled
+        from pgo_tool.pipeline.variants.reconsider import optimize_reconsidered
         from pgo_tool.project.from_link import read_project
         from pgo_tool.project.link_time import has_merged_code
         from pgo_tool.project.rules import PinsWithoutRoom, Unpinnable
@@ -181,7 +121,7 @@ def _optimize(
         project = read_project(load_config(config.path), command, baseline)
         try:
             if config.layout.compiler_profile:
-                optimized = optimize_recompiled(project, step, compile_commands)
+                optimized = optimize_recompiled(project, step, database)
             else:
                 optimized = optimize_reconsidered(project, step)
             # lld gives each function a section whether it is asked to or not.
@@ -195,41 +135,3 @@ def _optimize(
         except PinsWithoutRoom as error:
             causes = " ".join(sentences(error.notes))
             raise UsageError(f"{config.path}: [layout] pin: there is no room. {causes}") from None
-
-
-def _is_tiny(image: Path) -> bool:
-    from pgo_tool.elf.file import read_elf
-
-    return sum(section.size for section in read_elf(image).loaded) <= _LARGEST_BOOT_STAGE
-
-
-def _as_other_image(error: PgoError, output: Path, baseline: Path) -> Exception:
-    has_failed_checks = baseline.with_name("report.json").exists()
-    if has_failed_checks or not _is_tiny(baseline):
-        remedy = f"If {output} is not the firmware, name that with pgo-tool link --image NAME."
-        return type(error)(f"{error}\n{remedy}")
-    reason = str(error).partition("\n")[0]
-    return BootStage(f"{output} is taken for a boot stage, and linked plainly. ({reason})")
-
-
-def _disturbed(image: Path) -> UsageError:
-    return UsageError(
-        f"{image}: another program changed it during the link, perhaps the linker of a build that "
-        "was killed. Link again."
-    )
-
-
-def _keep_out_of(folder: Path, config: Config) -> None:
-    for path in declared_inputs(config):
-        if path.resolve().parent == folder.resolve() and any(map(path.match, _RESULTS)):
-            raise UsageError(
-                f"{config.path}: it names {path}, which each link replaces. "
-                "Copy that file out of the folder, and name the copy."
-            )
-
-
-def _clear(folder: Path) -> None:
-    """Removes the last result, but no file that the user has put beside it."""
-    for pattern in _RESULTS:
-        for path in folder.glob(pattern):
-            path.unlink()

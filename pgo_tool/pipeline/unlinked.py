@@ -13,10 +13,10 @@ from pgo_tool.export.priorities import priority_text
 from pgo_tool.layout.search import plan_without_link
 from pgo_tool.model import Plan
 from pgo_tool.model.notes import Notes
-from pgo_tool.pipeline.data import with_advised_data
-from pgo_tool.pipeline.profiling import training_profile
+from pgo_tool.pipeline.measure.profiling import training_profile
+from pgo_tool.pipeline.measure.sweeps import DEFAULT_SIZES, partitions_of, sweep_of
+from pgo_tool.pipeline.plans.data import with_advised_data
 from pgo_tool.pipeline.storage.files import write_whole
-from pgo_tool.pipeline.sweeps import DEFAULT_SIZES, partitions_of, sweep_of
 from pgo_tool.profile.stored import encode_profile
 from pgo_tool.project.from_elf import read_program
 from pgo_tool.project.program import Job, Program

@@ -28,8 +28,8 @@ from programs import (
 )
 
 from pgo_tool.layout.select.sweep import Sweep
-from pgo_tool.pipeline.search import link_best
-from pgo_tool.pipeline.sweeps import DEFAULT_SIZES
+from pgo_tool.pipeline.measure.sweeps import DEFAULT_SIZES
+from pgo_tool.pipeline.plans.search import link_best
 
 IMAGE, MIXED = PROGRAMS["image"], PROGRAMS["mixed"]
 # Floating point is in software here, so two workloads are shorter than on Arm.

@@ -17,7 +17,7 @@ from pathlib import Path
 from bench import Chip, Subject
 from programs import PROGRAMS, build
 
-from pgo_tool.pipeline.splitting import read_source
+from pgo_tool.pipeline.plans.splitting import read_source
 from pgo_tool.relink.link import LinkFailed
 from pgo_tool.report.sentences import clause
 from pgo_tool.support.errors import FirmwareError

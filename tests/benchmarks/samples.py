@@ -18,7 +18,7 @@ from bench import Chip, Subject
 from programs import PROGRAMS, build
 
 from pgo_tool.config.simulation import WorkloadTable
-from pgo_tool.pipeline.search import link_best
+from pgo_tool.pipeline.plans.search import link_best
 from pgo_tool.profile import imports
 
 SAMPLES = 50_000

@@ -12,8 +12,8 @@ from bench import Subject
 from msgspec import structs
 from peers import ORDERS, SELECTIONS, peer_links
 
-from pgo_tool.pipeline.search import link_best
-from pgo_tool.pipeline.splitting import link_split
+from pgo_tool.pipeline.plans.search import link_best
+from pgo_tool.pipeline.plans.splitting import link_split
 from pgo_tool.simulate.run import run_workloads
 from pgo_tool.support.errors import FirmwareError
 from pgo_tool.verify.readback import read_back

@@ -13,7 +13,7 @@ from support.tables import FAST, TARGET, WORKLOAD, cached_memory, uncached_memor
 
 from pgo_tool.cli import pgolinker
 from pgo_tool.layout.heat import unit_instructions
-from pgo_tool.pipeline.profiling import training_profile
+from pgo_tool.pipeline.measure.profiling import training_profile
 from pgo_tool.profile.stored import read_profile
 from pgo_tool.project.from_elf import read_program
 

@@ -12,7 +12,7 @@ from support.processes import run
 from support.tables import WORKLOAD
 
 from pgo_tool.config.load import declared_inputs, load_config
-from pgo_tool.pipeline.profiling import training_profile
+from pgo_tool.pipeline.measure.profiling import training_profile
 from pgo_tool.project.from_elf import read_program
 
 

@@ -6,7 +6,7 @@ from simulate.harness import bare_command, build, simulate, write_config
 from simulate.test_stm32 import GPIO, UART
 from support.processes import tool
 
-from pgo_tool.pipeline.learning import learn_start_up
+from pgo_tool.pipeline.init import learn_start_up
 
 PRINT = """
 NOINLINE void print(const char *text)

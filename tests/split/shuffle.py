@@ -4,7 +4,7 @@ import random
 
 from pgo_tool.isa.base import OutOfReach
 from pgo_tool.model import Chain, Plan, Slot
-from pgo_tool.pipeline.splitting import untouched
+from pgo_tool.pipeline.plans.splitting import untouched
 from pgo_tool.relink.link import relink
 from pgo_tool.split.program import SplitProgram, assemble_chain
 from pgo_tool.split.routing import SLOW, Routed

@@ -11,7 +11,7 @@ from support.tables import WORKLOAD
 
 from pgo_tool.config.load import load_config
 from pgo_tool.model import Chain
-from pgo_tool.pipeline.splitting import read_source
+from pgo_tool.pipeline.plans.splitting import read_source
 from pgo_tool.relink.link import as_linked
 from pgo_tool.report.sentences import clause
 from pgo_tool.simulate.run import run_workloads

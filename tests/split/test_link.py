@@ -14,7 +14,7 @@ from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
 from pgo_tool.isa.thumb import encode
 from pgo_tool.pipeline import candidates, splitting
-from pgo_tool.pipeline.splitting import read_source
+from pgo_tool.pipeline.plans.splitting import read_source
 from pgo_tool.support.errors import FirmwareError
 
 SPLIT = "split = true"

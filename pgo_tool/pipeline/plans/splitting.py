@@ -15,7 +15,7 @@ from pgo_tool.layout.select.selection import select
 from pgo_tool.layout.traffic import plain_traffic
 from pgo_tool.model import Cache, Chain, Image, Ints, Machine, Memory, Profile, Rules, Slot
 from pgo_tool.model.reasons import Cause, Reason
-from pgo_tool.pipeline.search import fit, free_bytes, link_ordered
+from pgo_tool.pipeline.plans.search import fit, free_bytes, link_ordered
 from pgo_tool.project.audit.copy_doubts import copy_doubts
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed, relink

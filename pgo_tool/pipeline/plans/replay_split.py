@@ -11,9 +11,9 @@ from pgo_tool.isa.base import OutOfReach
 from pgo_tool.layout.refit import to_evict
 from pgo_tool.model import Chain, Image, Machine, Plan, Profile, Rules, Slot, align_up
 from pgo_tool.model.notes import EntryRecopied, EntryStaysSlow, Notes
-from pgo_tool.pipeline.replay_rules import make_way, obeys, within_room
-from pgo_tool.pipeline.search import fit
-from pgo_tool.pipeline.splitting import HotPaths, hot_paths, read_source, rules_for, untouched
+from pgo_tool.pipeline.plans.replay_rules import make_way, obeys, within_room
+from pgo_tool.pipeline.plans.search import fit
+from pgo_tool.pipeline.plans.splitting import HotPaths, hot_paths, read_source, rules_for, untouched
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed, relink
 from pgo_tool.split.program import SplitProgram, assemble_chain

@@ -8,10 +8,10 @@ from pgo_tool.export.plan_file import SearchRecord, plan_text, read_chains, read
 from pgo_tool.layout.refit import to_evict
 from pgo_tool.model import Plan, Profile, Rules, UnitKey
 from pgo_tool.model.notes import EntryStaysSlow, Notes, NotSplit
-from pgo_tool.pipeline.data import with_stored_data
-from pgo_tool.pipeline.replay_rules import make_way, obeys, within_room
-from pgo_tool.pipeline.replay_split import replay_split
-from pgo_tool.pipeline.search import fit_whole
+from pgo_tool.pipeline.plans.data import with_stored_data
+from pgo_tool.pipeline.plans.replay_rules import make_way, obeys, within_room
+from pgo_tool.pipeline.plans.replay_split import replay_split
+from pgo_tool.pipeline.plans.search import fit_whole
 from pgo_tool.program.sources import source_files
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed, relink

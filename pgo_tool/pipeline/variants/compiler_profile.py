@@ -7,10 +7,10 @@ from msgspec import structs
 
 from pgo_tool.model import Run
 from pgo_tool.model.notes import Note, Recompiled, RecompiledUnused, SourcesKept
-from pgo_tool.pipeline.deadlines import Untimed
-from pgo_tool.pipeline.limits import lateness
-from pgo_tool.pipeline.optimize import Optimized
-from pgo_tool.pipeline.reconsider import optimize_reconsidered
+from pgo_tool.pipeline.choice.deadlines import Untimed
+from pgo_tool.pipeline.measure.limits import lateness
+from pgo_tool.pipeline.output.result import Optimized
+from pgo_tool.pipeline.variants.reconsider import optimize_reconsidered
 from pgo_tool.project.audit import audit
 from pgo_tool.project.from_link import read_project
 from pgo_tool.project.held import with_held_code

@@ -10,8 +10,9 @@ from dataclasses import replace
 from pgo_tool.elf.file import STT_FUNC
 from pgo_tool.layout.pieces import tied_groups
 from pgo_tool.model.notes import Note, NotReconsidered, Reconsidered
-from pgo_tool.pipeline.limits import handler_limits, lateness
-from pgo_tool.pipeline.optimize import Optimized, optimize
+from pgo_tool.pipeline.measure.limits import handler_limits, lateness
+from pgo_tool.pipeline.optimize import optimize
+from pgo_tool.pipeline.output.result import Optimized
 from pgo_tool.program.image import read_image
 from pgo_tool.program.reach import Walker
 from pgo_tool.project.audit import audit

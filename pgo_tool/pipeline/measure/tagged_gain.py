@@ -11,7 +11,7 @@ from pgo_tool.layout.traffic import moved_profile
 from pgo_tool.layout.unplace import unplaced
 from pgo_tool.model import Memory, Profile, Rules
 from pgo_tool.model.notes import Notes, WorthReconsidering
-from pgo_tool.pipeline.sweeps import sweep_of
+from pgo_tool.pipeline.measure.sweeps import sweep_of
 from pgo_tool.program.functions import by_function
 from pgo_tool.project.program import Job, Project
 from pgo_tool.project.remarks import placed_in_ram

@@ -16,10 +16,10 @@ from pgo_tool.model.notes import (
     NotSplit,
     ProfileReplayed,
 )
-from pgo_tool.pipeline.cached_plans import searched
-from pgo_tool.pipeline.replay import replay
-from pgo_tool.pipeline.search import link_best
-from pgo_tool.pipeline.splitting import link_split
+from pgo_tool.pipeline.plans.cached import searched
+from pgo_tool.pipeline.plans.replay import replay
+from pgo_tool.pipeline.plans.search import link_best
+from pgo_tool.pipeline.plans.splitting import link_split
 from pgo_tool.project.claims import with_claims
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import Linked, LinkFailed, as_linked

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pgo_tool.elf.file import Elf
 from pgo_tool.model import Profile, Rules
-from pgo_tool.pipeline.replay import replay, text_of_plan
+from pgo_tool.pipeline.plans.replay import replay, text_of_plan
 from pgo_tool.pipeline.storage.store import open_store
 from pgo_tool.pipeline.storage.values import content_key, decode, encode, substance
 from pgo_tool.project.program import Job, Project

@@ -8,8 +8,13 @@ from pgo_tool.config.tables import TomlFile
 from pgo_tool.layout.deadlines import code_on, cover
 from pgo_tool.model import Goal, Run, Timed
 from pgo_tool.model.notes import LayoutUnused
-from pgo_tool.pipeline.candidates import Candidate, baseline, is_asked_for, layout_or_baseline
-from pgo_tool.pipeline.limits import (
+from pgo_tool.pipeline.choice.candidates import (
+    Candidate,
+    baseline,
+    is_asked_for,
+    layout_or_baseline,
+)
+from pgo_tool.pipeline.measure.limits import (
     Limits,
     cycles_late,
     deadline_limits,

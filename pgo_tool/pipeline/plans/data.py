@@ -32,7 +32,7 @@ from pgo_tool.model.notes import (
     StackStays,
 )
 from pgo_tool.model.reasons import Reason
-from pgo_tool.pipeline.limits import late_waits
+from pgo_tool.pipeline.measure.limits import late_waits
 from pgo_tool.project.movable_data import (
     beside_data,
     movable_data,

@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 from pgo_tool import __version__
 from pgo_tool.export.plan_file import SearchRecord, read_search
 from pgo_tool.model import Run
-from pgo_tool.model.notes import PlanKept, PlanReplaced
-from pgo_tool.pipeline.candidates import Candidate, verified
-from pgo_tool.pipeline.replay import replay
+from pgo_tool.model.notes import PlanKept, PlanLate, PlanReplaced
+from pgo_tool.pipeline.choice.candidates import Candidate, verified
+from pgo_tool.pipeline.measure.limits import lateness
+from pgo_tool.pipeline.plans.replay import replay
 from pgo_tool.pipeline.storage.stamp import digest_of
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import LinkFailed
@@ -37,6 +38,13 @@ def try_kept_plan(job: Job[Project], path: Path) -> KeptPlan:
     return KeptPlan(path, None if kept.doubt else kept)
 
 
+def unless_late(job: Job[Project], kept: KeptPlan) -> tuple[Job[Project], KeptPlan | None]:
+    """A kept plan that misses a deadline is dropped, with a note."""
+    if kept.candidate and lateness(job.program.config, kept.candidate.verified_runs):
+        return replace(job, notes=(*job.notes, PlanLate(kept.path.name))), None
+    return job, kept
+
+
 def kept_without_search(job: Job[Project], kept: KeptPlan) -> Candidate | None:
     """The kept plan's image, while that does about as well as the last search did."""
     if kept.candidate is None:
@@ -50,13 +58,13 @@ def kept_without_search(job: Job[Project], kept: KeptPlan) -> Candidate | None:
     return None
 
 
-def new_or_kept(job: Job[Project], new: Candidate, kept: KeptPlan, is_late: bool) -> Candidate:
+def new_or_kept(job: Job[Project], new: Candidate, kept: KeptPlan) -> Candidate:
     """The new plan wins only by min-gain or more, and not if it misses a deadline."""
     gain = None
     if kept.candidate:
         runs = kept.candidate.verified_runs
         gain = _gain(job.cycles(runs), job.cycles(new.verified_runs))
-        gain = min(gain, 0) if is_late else gain
+        gain = min(gain, 0) if lateness(job.program.config, new.verified_runs) else gain
         if gain <= 0 or gain < job.program.config.layout.min_gain:
             search = new.search if gain > 0 else search_record(job, runs)
             return replace(_keeping(job, kept, "small gain", gain), search=search)

@@ -34,7 +34,9 @@ def profile_program(
     runs: tuple[Run, ...] = ()
     notes: Notes = ()
     if workloads:
-        from pgo_tool.pipeline.workloads import run_and_keep_output  # It loads the simulator.
+        from pgo_tool.pipeline.measure.workloads import (
+            run_and_keep_output,  # It loads the simulator.
+        )
 
         store = open_store(program.config, folder)
         runs, notes = run_and_keep_output(board or program.board, workloads, store, folder)

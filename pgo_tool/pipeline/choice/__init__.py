@@ -1,0 +1,1 @@
+"""Which image a link publishes. `best.py` has the steps."""

@@ -1,0 +1,1 @@
+"""Gets a plan and links it: by a search, from the cache or from a file."""
