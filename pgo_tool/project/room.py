@@ -42,7 +42,7 @@ def room_in(site: Site, claims: Iterable[Claim]) -> Room:
         standing.append(site.heap_area)
     within = site.watched or site.span
     rooms = [Room(_largest_gap(within, [guard, *site.taken, *standing]))]
-    if below and within.holds(below.span.start):
+    if below and within.holds(align_up(below.span.start, ALIGNMENT)):
         rooms.append(below._replace(span=Span(below.span.start, min(below.span.end, within.end))))
     return max((_trimmed(room, site.budget) for room in rooms), key=lambda room: room.span.size)
 

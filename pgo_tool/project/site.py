@@ -15,6 +15,7 @@ from pgo_tool.toolchain.script import Script
 ALIGNMENT = 8
 PADDING = 64
 """Sections this close to each other count as neighbours."""
+_CACHE_LINE = 32  # A buffer that is cleaned or invalidated must keep the neighbours in its lines.
 _DATA = re.compile(r"\.?(?:datas?|relocate)", re.IGNORECASE)
 _BSS = re.compile(r"\.?bss", re.IGNORECASE)
 
@@ -29,6 +30,8 @@ class DisplacedData(NamedTuple):
     """The symbols that stand at its start."""
     alias: int = 0
     """How far above the code's addresses data sees the memory."""
+    offset: int = 0
+    """How far past a multiple of `align` it starts, before and after the move."""
 
 
 class MovableData(NamedTuple):
@@ -154,7 +157,7 @@ def _movable_data(
     labels = frozenset(s.name for s in elf.symbols if s.value == start + shift)
     drift = Drift(script, name, labels) if script else None
 
-    end, align, heap = start, ALIGNMENT, None
+    end, align, heap = start, _CACHE_LINE, None
     following = [section for section in inside if section.address >= start]
     for index, section in enumerate(following):
         is_next = section.address - end <= max(section.align, PADDING)
@@ -168,7 +171,8 @@ def _movable_data(
                 break
         end, align = max(end, section.span.end), max(align, section.align)
     moving = frozenset(name for name, slope in drift.symbols.items() if slope) if drift else labels
-    return MovableData(DisplacedData(name, align, labels, shift), Span(start, end), moving, heap)
+    displaced = DisplacedData(name, align, labels, shift, (start + shift) % align)
+    return MovableData(displaced, Span(start, end), moving, heap)
 
 
 def _fills(spans: Iterable[Span], start: int, ends: Collection[int]) -> bool:

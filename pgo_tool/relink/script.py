@@ -384,11 +384,11 @@ class _Patcher:
             ours = f"{last + displaced.alias:#x}"
         end = f"ALIGN({ours}, {displaced.align})"
         if data.address:
-            return Edit(data.address.extent, end)
+            return Edit(data.address.extent, f"{end} + {displaced.offset}")
         # The linker goes on from the last section of a region, and drops an empty one.
         marker = AddedSection(
             f"{name}.end",
-            [Assign(".", f". + {displaced.align}")],
+            [Assign(".", f". + {displaced.offset or displaced.align}")],
             address=end,
             trailer=Trailer(data.region, None, self._segments("NONE")),
             is_loaded=False,
