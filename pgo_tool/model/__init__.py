@@ -205,6 +205,7 @@ class UnitKey(NamedTuple):
     file: str = ""
     """The object or archive as the linker spells it. Empty where it has no lasting name."""
     member: str = ""
+    """Without a file, the end of a temporary object's name, where that tells data apart."""
     twin: int = 0
     """Counts the earlier units that agree in all of the above."""
 

@@ -83,7 +83,7 @@ class SectionsAdded(Note):
 
 @dataclass(frozen=True)
 class DataSectionsMissing(Note):
-    """The link optimises without -fdata-sections, so its objects cannot move one by one."""
+    """The link optimises without -fdata-sections, so its data moves only in blocks."""
 
 
 # What stays for want of evidence.

@@ -62,6 +62,7 @@ class Cause(StrEnum):
     TAKEN_BEFORE_CODE = auto()
     COPY_MAY_REPEAT = auto()
     BELOW_ANCHORED = auto()
+    SHARES_WITH_DOUBTED = auto()  # Another object of the same input section.
     HOLDS_THE_STACK = auto()
     STACK_NEEDED_FIRST = auto()
     NO_VECTOR_TABLE = auto()

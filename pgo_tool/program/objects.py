@@ -10,6 +10,7 @@ from pgo_tool.elf.file import OUR_PREFIX, RUN_SUFFIX, STT_OBJECT, Elf, Section, 
 from pgo_tool.model import DataObject, Function, Image, ObjectKind, Span, UnitKey
 from pgo_tool.program.image import Origins
 from pgo_tool.toolchain.linkmap import LinkMap
+from pgo_tool.toolchain.lto import GCC_PARTITION
 
 _RESERVE = re.compile("heap|stack", re.IGNORECASE)
 _STACK_STEP, _DEEPEST_STACK = 256, 1 << 20
@@ -93,6 +94,7 @@ def _whole_sections(sections: Sequence[Section]) -> Iterator[DataObject]:
 def _input_sections(elf: Elf, link_map: LinkMap, symbols: Sequence[Symbol]) -> Iterator[DataObject]:
     origins = Origins(elf)
     outputs = {s.name: s for s in elf.sections if s.allocated and not _is_reserve(s)}
+    namesakes = Counter(section.name for section in link_map.sections if section.size)
     for name, file, member, output, address, size, _ in link_map.sections:
         section = outputs.get(output)
         if size and section and section.span.holds(address):
@@ -101,7 +103,10 @@ def _input_sections(elf: Elf, link_map: LinkMap, symbols: Sequence[Symbol]) -> I
             )
             inside = sorted(symbols[first:last], key=lambda symbol: (-symbol.size, symbol.name))
             names = tuple(Function(s.name, s.value - address, s.size) for s in inside)
-            key, source = origins.key(name, file, member), origins.source(file, member)
+            key = origins.key(name, file, member)
+            source = origins.source(key.file, key.member)
+            if not key.file and namesakes[name] > 1 and (part := re.search(GCC_PARTITION, file)):
+                key = key._replace(member=part[0])
             yield DataObject(key, _kind(section), address, size, names, source)
 
 

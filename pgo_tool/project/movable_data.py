@@ -64,7 +64,7 @@ def ends_to_keep(project: Project) -> Iterator[KeptEnd]:
             anchored = sorted(
                 (section.address - first.address, pattern)
                 for key, section in held.items()
-                if key not in moved and (pattern := _pattern(project, section))
+                if key not in moved and (pattern := project.selectors.rule(key))
             )
             past = max((s.address + s.size - first.address for s in held.values()), default=0)
             yield KeptEnd(rule, output, _alignment(Objects(), first), size, anchored, past)
@@ -77,11 +77,6 @@ def _by_rule(project: Project) -> dict[Rule, dict[UnitKey, InputSection]]:
         if taker := taking_rule(project, section):
             taken.setdefault(taker[1], {})[key] = section
     return taken
-
-
-def _pattern(project: Project, section: InputSection) -> str | None:
-    """Unlike its key, a section also names an object that link-time optimisation has made."""
-    return project.selectors.rule(UnitKey(*section[:3]))
 
 
 def orderable_data(project: Project) -> tuple[list[list[UnitKey]], set[UnitKey]]:
@@ -186,7 +181,7 @@ def _without_holes(
     """To leave holes in what a rule takes, our script must be able to name all the rest."""
     for sections in _by_rule(project).values() if anchored else ():
         keys = [key for key in sections if key in anchored]
-        if not all(_pattern(project, sections[key]) for key in keys):
+        if not all(map(project.selectors.rule, keys)):
             yield from ((key, anchored[key]) for key in keys)
 
 

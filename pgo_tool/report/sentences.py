@@ -65,6 +65,10 @@ _CAUSES = {
     Cause.LENDS_STACK: "an address in the frame of {} cannot be followed, so DMA may be given it",
     Cause.TAKEN_BEFORE_CODE: "the script takes it before the code, where our rules start",
     Cause.COPY_MAY_REPEAT: "start-up may call {} again, and the boot copy would then reset it",
+    Cause.SHARES_WITH_DOUBTED: (
+        "a doubt covers its whole section, which also holds {}. Name each object of that section, "
+        "or part them with -fdata-sections"
+    ),
     Cause.BELOW_ANCHORED: "{} would get other neighbours in the lines that are cleaned for it",
     Cause.HOLDS_THE_STACK: "the main stack is in it",
     Cause.STACK_NEEDED_FIRST: "start-up needs a stack before {} is ready",
@@ -113,7 +117,7 @@ def clause(reason: Reason) -> str:
 def unpinnable_text(config: Path, key: str, functions: Sequence[tuple[str, Reason]]) -> str:
     stuck = "".join(f"\n  {name}: {clause(reason)}" for name, reason in functions)
     return (
-        f"{config}: [layout] {key} reaches code that must stay in slow memory. "
+        f"{config}: [layout] {key} reaches what must stay in slow memory. "
         f"Pin less, or name it in exclude to accept that.{stuck}"
     )
 
@@ -207,8 +211,8 @@ def _of_project(note: n.Note) -> str | None:
             return f"{config}: [layout] {key} '{pattern}' matches nothing. {_MAY_BE_GONE}"
         case n.DataSectionsMissing():
             return (
-                "The link optimises, and puts all data of a kind in one section. Add "
-                "-fdata-sections to the project's link, so that each object can move."
+                "The link optimises, so data can move only in the large blocks that it makes. To "
+                "let each object move, add -fdata-sections to the project's link, in every pass."
             )
         case n.SectionsAdded():
             return (

@@ -49,6 +49,8 @@ def _file_patterns(key: UnitKey) -> Iterator[str]:
         whole = _glob(key.file)
         if not whole.startswith("*"):
             yield f"[{whole[0]}]{whole[1:]}{member}"
+    elif key.member:
+        yield f"*{key.member}"
 
 
 def _glob(name: str) -> str:

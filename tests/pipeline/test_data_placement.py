@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -180,6 +181,21 @@ def test_no_variable_fills_a_hole_in_the_last_line_of_an_invalidated_buffer(proj
         assert project.address(name) == project.address(name, "fw.elf.pgo/baseline.elf")
 
 
+@pytest.mark.parametrize("linker", ["ld", "lld"])
+def test_data_that_makes_room_keeps_its_offsets_in_cache_lines(project, linker):
+    use_form(project, "plain", linker)
+    project.source("kept.c", '__attribute__((section(".kept"), retain, used)) int kept[3] = {1};')
+    project.edit_script("  .data ", "  .kept (NOLOAD) : { KEEP(*(.kept)) } >RAM\n  .data ")
+    shared = '[[memory]]\nname = "RAM"\nholds = ["code", "constants"]\nbudget = "2K"\n'
+    project.configure('pin = ["table", "step"]', TARGET, shared, cached_memory('"4K"', line=32))
+
+    project.link()
+
+    before = project.address("weights", "fw.elf.pgo/baseline.elf")
+    assert project.address("weights") > before
+    assert (project.address("weights") - before) % 32 == 0
+
+
 def test_a_pin_takes_the_name_of_a_section_whatever_our_doubts(project):
     project.edit_source("    show(", "    *(void *volatile *)0xE000EF68 = sums;\n    show(")
     configure(project, 'pin = [".bss.sums"]')
@@ -306,11 +322,46 @@ def test_smaller_cores_fill_and_zero_too(project, cpu):
     assert moved(project) >= HOT
 
 
+def test_the_blocks_of_link_time_optimisation_move_as_they_are(project):
+    project.compile_flags[-1] = "-flto"
+    project.link_flags += ["-flto", "-flto-partition=1to1", "-O2"]
+    project.source("driver.c", "unsigned char frame[64];")
+    project.edit_source(
+        "    show(", "    extern char frame[]; *(void *volatile *)0x40026010 = frame;\n    show("
+    )
+    configure(project, more="")
+
+    project.link()
+
+    assert moved(project) >= {"weights", "sums"}
+    assert project.address("frame") not in DTCM
+    first = project.flat()
+    shutil.copy("fw.elf.pgo/plan.toml", "kept.toml")
+    configure(project, 'plan = "kept.toml"', more="")
+    project.link()
+    assert project.flat() == first
+
+
+def test_a_name_does_not_vouch_for_the_others_of_its_section(project):
+    project.compile_flags.remove("-fdata-sections")
+    project.edit_source("    show(", "    *(void *volatile *)0x40026010 = unused;\n    show(")
+    configure(project, 'pin = ["sums"]', more="")
+    assert "sums: a doubt covers its whole section, which also holds unused" in project.refused(2)
+
+    configure(project, 'release = ["sums"]', more="")
+    project.link()
+    assert "unused" not in moved(project)
+
+    configure(project, 'pin = ["sums"]\nrelease = ["unused"]', more="")
+    project.link()
+    assert "sums" in moved(project)
+
+
 def test_link_time_optimisation_and_copies_of_hot_paths_take_data(project):
     project.compile_flags[-1] = "-flto"
     project.link_flags += ["-flto", "-O2"]
     configure(project, "split = true")
-    assert "Add -fdata-sections to the project's link" in project.link()
+    assert "add -fdata-sections to the project's link" in project.link()
     project.link_flags.append("-fdata-sections")
 
     assert "-fdata-sections" not in project.link()

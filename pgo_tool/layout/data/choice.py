@@ -65,8 +65,8 @@ def choose_data(
         is_taken = np.array([takes(memory, each) for each in objects], np.bool_) & ~moved
         against = [limits.against_moving(key, memory) for key in keys]
         chosen = np.zeros(len(keys), np.bool_)
-        for index, why in asked.items():
-            may_move = is_taken[index] and (why.ground == "pinned" or not against[index])
+        for index in asked:
+            may_move = is_taken[index] and not against[index]
             is_there = memory.span.holds(objects[index].object.address)
             if may_move and not is_there and weights[index] <= free:
                 chosen[index], free = True, free - int(weights[index])

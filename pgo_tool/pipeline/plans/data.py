@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pgo_tool.elf.names import is_named
 from pgo_tool.export.plan_file import read_data
 from pgo_tool.layout.data.areas import SLACK, arrange, footprint
 from pgo_tool.layout.data.choice import CodeCycles, DataQuestion, choose_data, takes
@@ -145,7 +146,7 @@ def with_stored_data(project: Project, path: Path) -> tuple[Project, Notes]:
         wanted += [key for key, home in stored.memories.items() if home == name and key in objects]
         for each in map(objects.__getitem__, dict.fromkeys(wanted)):
             key = each.object.key
-            reason = None if key in pinned else project.data_limits.against_moving(key, memory)
+            reason = project.data_limits.against_moving(key, memory)
             if reason or not takes(memory, each) or footprint(each) > free - stack:
                 notes.append(EntryStaysSlow(path, each.object.name, reason))
             else:
@@ -160,17 +161,20 @@ def with_stored_data(project: Project, path: Path) -> tuple[Project, Notes]:
 
 def _pinned(project: Project, objects: Sequence[Movable]) -> set[UnitKey]:
     """The objects that `pin` names. The project's limits have no doubts about them."""
-    pinned, fixed, machine = set[UnitKey](), project.data_limits.fixed, project.machine
+    pinned, limits = set[UnitKey](), project.data_limits
     for pattern in project.config.layout.pin:
-        named = [
-            each.object
-            for each in objects
-            if names_object(each.object, pattern) and any(takes(m, each) for m in machine.for_data)
-        ]
-        pinned.update(each.key for each in named if each.key not in fixed)
-        stuck = [(each.name, fixed[each.key]) for each in named if each.key in fixed]
-        if stuck and len(stuck) == len(named) and not matching(project.image, [pattern]):
+        free, stuck = set[UnitKey](), list[tuple[str, Reason]]()
+        for each in (each for each in objects if names_object(each.object, pattern)):
+            key, takers = each.object.key, (m for m in project.machine.for_data if takes(m, each))
+            reasons = [limits.against_moving(key, memory) for memory in takers]
+            if None in reasons or (reasons and key == STACK and key not in limits.fixed):
+                free.add(key)
+            elif reasons and reasons[0]:
+                named = (s.name for s in each.object.symbols if is_named([s.name], pattern))
+                stuck.append((next(named, each.object.name), reasons[0]))
+        if stuck and not free and not matching(project.image, [pattern]):
             raise Unpinnable("pin", stuck)
+        pinned |= free
     return pinned | {STACK} if "stack" in project.config.layout.pin else pinned
 
 

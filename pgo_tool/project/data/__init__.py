@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from pgo_tool.elf.names import is_named
 from pgo_tool.model import DataObject, Run, UnitKey
 from pgo_tool.model.audit import Audit
 from pgo_tool.model.data_limits import DataLimits
@@ -18,7 +19,6 @@ from pgo_tool.project.data.hardware import (
 from pgo_tool.project.data.placed import why_inseparable, why_placed
 from pgo_tool.project.data.stack import why_stack_stays, why_stack_stays_above
 from pgo_tool.project.data.start_up import StartUp
-from pgo_tool.project.patterns import names_object
 from pgo_tool.project.program import Project
 
 _STACK = UnitKey("stack")
@@ -53,8 +53,8 @@ def data_limits(project: Project, facts: Audit, runs: Sequence[Run]) -> DataLimi
         in_order = dict.fromkeys(followed.between(*memory), why) | in_order
 
     def by_key(reasons: dict[int, Reason]) -> dict[UnitKey, Reason]:
-        found = (region for region in ordinary if region in reasons)
-        return {objects[r].key: reasons[r] for r in found if not _is_released(project, objects[r])}
+        found = ((objects[region], reasons[region]) for region in ordinary if region in reasons)
+        return {each.key: left for each, why in found if (left := _unreleased(project, each, why))}
 
     fixed = dict.fromkeys((o.key for o in project.objects), Reason(Cause.PLACED_BY_SCRIPT))
     for region, each in objects.items():
@@ -100,10 +100,18 @@ def _of_stack(reason: Reason | None) -> dict[UnitKey, Reason]:
     return {_STACK: reason} if reason else {}
 
 
-def _is_released(project: Project, each: DataObject) -> bool:
-    names = [symbol.name for symbol in each.symbols] or [each.name]
-    is_pinned = any(names_object(each, pattern) for pattern in project.config.layout.pin)
-    return is_pinned or project.releases(*names)
+def _unreleased(project: Project, each: DataObject, doubt: Reason) -> Reason | None:
+    """What `pin` and `release` leave of a doubt. A name does not vouch for its section's others."""
+    layout = project.config.layout
+
+    def is_vouched(name: str) -> bool:
+        return any(is_named([name], pattern) for pattern in (*layout.pin, *layout.release))
+
+    vouched = {symbol.offset for symbol in each.symbols if is_vouched(symbol.name)}
+    others = [symbol.name for symbol in each.symbols if symbol.offset not in vouched]
+    if is_vouched(each.key.section) or (vouched and not others):
+        return None
+    return Reason(Cause.SHARES_WITH_DOUBTED, others[0]) if vouched else doubt
 
 
 def _why_escaped(followed: Followed, region: int) -> Reason:
