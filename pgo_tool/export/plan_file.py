@@ -84,6 +84,7 @@ class SearchRecord(Table, frozen=True):
 class _File(Table, frozen=True):
     version: int
     veneer_offset: _Offset | None = None
+    end_offset: _Offset | None = None
     fast: tuple[_Entry, ...] = ()
     ordered: tuple[_Entry, ...] = ()
     copy: tuple[_Copy, ...] = ()
@@ -134,7 +135,8 @@ def plan_text(
         ],
         "data": list(_data_entries(plan, objects)),
     }
-    tables: list[dict[str, object]] = [{"version": VERSION, "veneer-offset": plan.veneer_offset}]
+    offsets = {"veneer-offset": plan.veneer_offset, "end-offset": plan.end_offset}
+    tables: list[dict[str, object]] = [{"version": VERSION, **offsets}]
     tables += [{name: [row]} for name, rows in lists.items() for row in rows]
     if stack := plan.data.stack:
         tables.append({"stack": {"memory": stack.memory, "size": stack.span.size}})
@@ -224,7 +226,8 @@ def read_plan(path: Path, image: Image, sources: Sources = dict) -> Loaded:
         if key := find(entry):
             fast[entry.memory].append(key)
     ordered = tuple(Slot(key, entry.offset) for entry in stored.ordered if (key := find(entry)))
-    plan = Plan({name: tuple(keys) for name, keys in fast.items()}, ordered, stored.veneer_offset)
+    offsets = stored.veneer_offset, stored.end_offset
+    plan = Plan({name: tuple(keys) for name, keys in fast.items()}, ordered, *offsets)
     return Loaded(plan, tuple(finder.stale))
 
 

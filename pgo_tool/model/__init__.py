@@ -874,6 +874,8 @@ class Plan:
     """The code that leads slow memory. The rest follows in the project's own order."""
     veneer_offset: int | None = None
     """Where the veneers of the ordered code start."""
+    end_offset: int | None = None
+    """What all the code is padded to, so that the constants behind it have known addresses."""
     origin: int | None = None
     """The address that the offsets count from. None is the first cache line of the ordered code."""
     chains: tuple[Chain, ...] = ()

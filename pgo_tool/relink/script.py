@@ -131,6 +131,7 @@ class _Patcher:
     def edits(self) -> Iterator[Edit]:
         yield from self._keep_start()
         yield Edit(_before(self._code.run_rules[0].extent), cut_text(self._cut()))
+        yield from self._pad_end()
         yield from _keep_holes(self._project)
         yield from self._mend_second_half()
         yield from self._keep_orphans_behind()
@@ -234,6 +235,15 @@ class _Patcher:
             yield self._inputs(key)
         yield from (*_advance(plan.origin, plan.veneer_offset), _align(_POOL_ALIGNMENT))
         yield Inputs("*(.pgo.anchor)", keep=True)
+
+    def _pad_end(self) -> Iterator[Edit]:
+        """Where constants share a cache with code, the search must know how far they shift."""
+        is_shared = any(memory.is_unified for memory in self._project.machine.memories)
+        statements = [Assign("__pgo_end", ".")] * is_shared
+        if self._plan.end_offset is not None:
+            statements.append(_up_to(f"__pgo_ordered + {self._plan.end_offset:#x}"))
+        text = "".join(f" {statement_text(each)}" for each in statements)
+        yield Edit(_behind(self._code.run_rules[-1].extent), text)
 
     def _following(self, previous: str, section: AddedSection) -> AddedSection:
         """The section, put after `previous` in flash. In a region the linker does that."""
@@ -452,8 +462,11 @@ def _advance(origin: int | None, offset: int | None) -> list[Assign]:
     if origin is None:
         return [Assign(".", f"MAX(., __pgo_ordered + {offset:#x})")]
     # Until calls are relaxed, the origin can lie before the section, which GNU ld cannot compare.
-    furthest = f"MAX(ABSOLUTE(.), ABSOLUTE({origin + offset:#x}))"
-    return [Assign(".", f". + (ABSOLUTE({furthest}) - ABSOLUTE(.))")]
+    return [_up_to(f"{origin + offset:#x}")]
+
+
+def _up_to(address: str) -> Assign:
+    return Assign(".", f". + (ABSOLUTE(MAX(ABSOLUTE(.), ABSOLUTE({address}))) - ABSOLUTE(.))")
 
 
 def _region(memory: str) -> str:

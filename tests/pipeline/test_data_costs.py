@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from relink.forms import under_each_linker, use_form
 from support.processes import run
 from support.tables import FAST, WORKLOAD
 
@@ -93,6 +94,53 @@ def test_code_whose_literals_miss_gets_fast_memory(project, is_unified):
     literals = next(each for each in project.report["objects"] if each["name"] == "pooled")
     assert literals["baseline"]["misses"] >= 300
     assert literals["optimized"]["misses"] == 0
+
+
+def table_and_loop(firmware, first=0, layout=""):
+    """Each takes a third of a direct-mapped cache. The table is read from its word `first`."""
+    cold = "".join(f"APART void cold{n}(void) {{ NOPS({20 + n}); }}\n" for n in range(130))
+    firmware.source(
+        "main.c",
+        '#define NOPS(n) __asm__ volatile(".rept " #n "\\n nop\\n .endr")\n'
+        f"{cold}const unsigned table[256] = {{1, 2}}; volatile int never;\n"
+        "APART unsigned hot(const unsigned *word) { NOPS(150); return *word; }\n"
+        "int main(void) { unsigned sum = 0;\n"
+        f"if (never) {{ {' '.join(f'cold{n}();' for n in range(130))} }}\n"
+        f"for (int i = 0; i < 8000; i++) sum += hot(table + {first} + i % 80);\n"
+        "show(sum); return 0; }",
+    )
+    slow = FLASH.replace('"4K", ways = 2', '"1K", ways = 1, unified = true')
+    firmware.configure(layout, '[target]\ncpu = "cortex-m7"', "", slow)
+
+
+@pytest.mark.parametrize(("form", "linker"), under_each_linker(["cubemx", "pico"]))
+def test_code_keeps_clear_of_the_constants_in_its_cache(firmware, form, linker):
+    use_form(firmware, form, linker)
+    for first in (0, 80, 160):
+        table_and_loop(firmware, first)
+
+        firmware.link()
+
+        cost = firmware.report["workloads"][0]["optimized"]
+        assert cost["misses"] + cost["data_misses"] < 150
+    searched = firmware.flat()
+    firmware.write("kept.toml", Path("fw.elf.pgo/plan.toml").read_bytes())
+    table_and_loop(firmware, first, 'plan = "kept.toml"')
+    firmware.link()
+    assert firmware.flat() == searched
+
+
+def test_code_is_ordered_without_a_fixed_end_where_that_would_not_link(firmware):
+    table_and_loop(firmware)
+    run(*firmware.command("plain.elf"))
+    limit = 0x08000000 + len(firmware.flat("plain.elf")) + 200
+    script = Path("board.ld").read_text()
+    firmware.script(f'{script}\nASSERT(ADDR(.rodata) + SIZEOF(.rodata) < {limit}, "too long")\n')
+
+    said = firmware.link()
+
+    assert "too long" not in said
+    assert "end-offset" not in Path("fw.elf.pgo/plan.toml").read_text()
 
 
 def profile_of(project, output):

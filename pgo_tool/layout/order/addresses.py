@@ -28,6 +28,7 @@ def sequence(
     period: int,
     line: int,
     precedence: Collection[tuple[Piece, Piece]] = (),
+    is_anchored: bool = False,
 ) -> Placed:
     """Gives addresses at which the pieces fall into the cache as their targets say.
 
@@ -35,7 +36,8 @@ def sequence(
     each pair in `precedence`, the first comes earlier.
 
     Only the distances between the targets matter to a cache, so the run is built backwards from
-    the last one and then shifted by whole lines to `start`.
+    the last one and then shifted by whole lines to `start`. If something else has its place in the
+    cache, the run `is_anchored`, and is shifted by whole periods.
     """
     *others, (last, cursor) = targets
     waiting = sorted(
@@ -62,7 +64,11 @@ def sequence(
     placed += _fill(gaps, [piece for piece in (*loose, *spacers) if piece.align <= line])
     used = {piece.units for piece, _ in placed}
     ahead = pack([piece for piece in loose if piece.units not in used], start)
-    shift = align_up((ahead[-1][1] + ahead[-1][0].size if ahead else start) - cursor, line)
+    end = ahead[-1][1] + ahead[-1][0].size if ahead else start
+    shift = align_up(end - cursor, period if is_anchored else line)
+    if is_anchored:
+        unused = [piece for piece in spacers if piece.units not in used and piece.align <= line]
+        placed += _fill([Span(end - shift, cursor)], unused)
     return ahead + sorted(
         ((piece, address + shift) for piece, address in placed), key=lambda entry: entry[1]
     )

@@ -45,6 +45,8 @@ class OrderProblem:
     """Pairs that must keep the order that they have in `hot`."""
     end_to_end: bool = False
     """True if the linker takes only a sequence, and leaves no gap but for a unit's alignment."""
+    constants: int | None = None
+    """A unit that stays, and starts in the first set. The annealer has it as a last item."""
 
 
 class Arranged(NamedTuple):
@@ -73,7 +75,7 @@ def arrange(problem: OrderProblem, settings: Settings) -> Arranged:
     """Tries a plain order, and an annealed one for each seed. The best replay wins."""
     items = _cluster(problem, settings)
     found = [_scored(problem, _densest_first(problem, items))]
-    if items.sizes.sum() > items.shape.size:
+    if items.sizes.sum() > items.shape.size or problem.constants is not None:
         reuse = _sample(problem, items, settings)
 
         def attempt(seed: int) -> Arranged:
@@ -117,7 +119,9 @@ def _densest_first(problem: OrderProblem, items: _Items) -> Placed:
 
 def _sample(problem: OrderProblem, items: _Items, settings: Settings) -> Reuse:
     owners, offsets = locate(items.pieces, len(problem.image.units))
-    grouping = Grouping(owners, offsets + items.phases[owners], len(items.pieces))
+    grouping = Grouping(owners, offsets + items.phases[owners], len(items.pieces) + 1)
+    if problem.constants is not None:
+        grouping.item[problem.constants], grouping.offset[problem.constants] = len(items.pieces), 0
     depths = strata(items.shape, 3 * (items.shape.size // items.shape.line))
     return sample_reuse(problem.traffic, grouping, items.shape.line, depths, settings, seed=2)
 
@@ -128,7 +132,8 @@ def _anneal(
     """Chooses a first set for each item whose place matters. Also gives those items."""
     tuning, line = settings.order, items.shape.line
     lengths = -(-(items.sizes + items.phases) // line)
-    annealer = Annealer(reuse, lengths, items.shape, settings.conflicts, seed)
+    annealer = Annealer(reuse, np.r_[lengths, 0], items.shape, settings.conflicts, seed)
+    annealer.move(len(lengths), 0)
     active = np.flatnonzero([piece.align <= line for piece in items.pieces[:-1]] + [True])
     cached = np.ones(len(items.pieces), np.bool_)
     annealer.visit(annealer.shuffled(active), cached, AT_RANDOM)
@@ -174,9 +179,12 @@ def _lay_out(
     line, start = items.shape.line, problem.start
     pieces, loose = [items.pieces[index] for index in active], _inactive(items, active)
     if not problem.end_to_end:
-        offsets = (annealer.position * line + items.phases)[active].tolist()
+        offsets = (annealer.position[active] * line + items.phases[active]).tolist()
         targets, period = list(map(CacheTarget, pieces, offsets)), annealer.sets * line
-        placed = sequence(targets, loose, problem.spacers, start, period, line, problem.precedence)
+        is_anchored = problem.constants is not None
+        placed = sequence(
+            targets, loose, problem.spacers, start, period, line, problem.precedence, is_anchored
+        )
         if padding(placed, start) <= problem.most_padding:
             return placed
 

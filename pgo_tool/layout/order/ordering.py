@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from pgo_tool.layout.constants import Constants, cached_reads, with_constants
 from pgo_tool.layout.heat import busiest_cached_memory
 from pgo_tool.layout.literals import with_literals
 from pgo_tool.layout.order.addresses import Placed
@@ -18,6 +19,8 @@ from pgo_tool.layout.traffic import moved_profile, traffic_of
 from pgo_tool.model import Image, Machine, Memory, Plan, Profile, Rules, Slot, Span, align_up
 
 _POOL_ALIGN = 8
+_END_STEP = 256  # What follows the code shifts by a multiple of this, so it keeps its own gaps.
+_END_SLACK = 128  # In another order, the cold code has other gaps.
 
 
 def gather_hot(image: Image, profile: Profile, machine: Machine, plan: Plan) -> Plan:
@@ -48,11 +51,13 @@ def order_hot(
     *,
     with_offsets: bool = True,
     settings: Settings | None = None,
+    constants: Constants | None = None,
 ) -> tuple[Plan, Score]:
     """Orders the gathered code for the cache of the memory at `start`, and predicts the cost.
 
     `trial` is the link of `plan`. Its ordered code is at `start`, and ends with the veneers in
-    `pool`. Without offsets, the result is a plain sequence that needs no padding.
+    `pool`. Without offsets, the result is a plain sequence that needs no padding. It keeps clear
+    of the `constants`, if those share its cache.
     """
     settings = settings or settings_for(rules)
     moved = moved_profile(profile, image, trial)
@@ -66,6 +71,15 @@ def order_hot(
     veneers = _pool_piece(trial, pool)
     hot, spacers = _hot_and_cold(image, _staying(image, plan, memory), plan, roomy, veneers)
     most_padding = min(int(image.flash_bytes * settings.order.padding_share), most_padding)
+    reads = constants and cached_reads(moved, constants, cache)
+    if constants and reads and len(reads.steps) and most_padding >= _END_STEP:
+        is_behind = Span(constants.code.end, memory.span.end).holds_each(reads.addresses)
+        if is_behind.any():
+            shift = most_padding // _END_STEP * _END_STEP
+            reads = reads._replace(addresses=reads.addresses + shift * is_behind)
+            plan = replace(plan, end_offset=constants.code.end + shift - start)
+            most_padding = shift - _END_SLACK
+        roomy, traffic = with_constants(roomy, traffic, moved, reads, cache)
     problem = OrderProblem(
         image=roomy,
         traffic=traffic,
@@ -78,6 +92,7 @@ def order_hot(
         most_padding=most_padding if with_offsets else 0,
         precedence=_precedence(trial, hot),
         end_to_end=not with_offsets,
+        constants=len(trial.units) if len(roomy.units) > len(trial.units) else None,
     )
     predicted, placed = arrange(problem, settings)
     slots = _slots(trial, placed[:-1], start)

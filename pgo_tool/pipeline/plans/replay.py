@@ -80,4 +80,4 @@ def _refit(
         if image.units[index].key not in kept
     )
     ordered = tuple(slot for slot in plan.ordered if slot.unit not in kept)
-    return Plan(fast, ordered, plan.veneer_offset), notes
+    return Plan(fast, ordered, plan.veneer_offset, plan.end_offset), notes

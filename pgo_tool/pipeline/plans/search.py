@@ -1,9 +1,11 @@
 """Gets from rules and a profile to a linked image. A trial link shows the linker's veneers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from pgo_tool.elf.file import Elf
+from pgo_tool.layout.constants import Constants
 from pgo_tool.layout.order.ordering import gather_hot, order_hot
 from pgo_tool.layout.select.selection import select
 from pgo_tool.layout.synthetic_trace import for_selection, with_synthetic_trace
@@ -50,18 +52,19 @@ def link_ordered(
         return relink(project, trial.plan, routed=trial.routed)
     pool = Span(trial.elf.addresses["__pgo_anchor"], section.span.end)
     most_padding = min(most_padding, free_bytes(trial.elf, slow)) - _ALIGNMENT_SLACK
-    plan, predicted = order_hot(
-        image,
-        profile,
-        project.machine,
-        rules,
-        trial.plan,
-        placed,
-        trial.elf.addresses["__pgo_ordered"],
-        pool,
-        most_padding,
-    )
-    return replace(relink(project, plan, routed=trial.routed), predicted_misses=predicted.misses)
+    start, machine = trial.elf.addresses["__pgo_ordered"], project.machine
+
+    def link(constants: Constants | None) -> Linked:
+        problem = image, profile, machine, rules, trial.plan, placed, start, pool, most_padding
+        plan, predicted = order_hot(*problem, constants=constants)
+        linked = relink(project, plan, routed=trial.routed)
+        return replace(linked, predicted_misses=predicted.misses)
+
+    if slow.is_unified:
+        code = Span(start, trial.elf.addresses["__pgo_end"])
+        with suppress(LinkFailed):  # The script may have no room for all the padding.
+            return link(Constants(trial.program(project).objects, code))
+    return link(None)
 
 
 def free_bytes(elf: Elf, memory: Memory) -> int:
