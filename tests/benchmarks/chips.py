@@ -34,7 +34,9 @@ class RealChip:
         return f'[target]\npreset = "{self.preset}"\n{self.tables}{workload}'
 
     def build(self, name):
-        built = build(PROGRAMS[name], cpu=self.cpu)
+        return self.with_script(build(PROGRAMS[name], cpu=self.cpu))
+
+    def with_script(self, built):
         regions = {"FLASH (rx)": self.flash, "RAM (rwx)": self.ram}
         regions |= {"ITCMRAM (rwx)": (0, self.itcm)} if self.itcm else {}
         lines = (f"{r} : ORIGIN = {at:#x}, LENGTH = {size}\n" for r, (at, size) in regions.items())
