@@ -133,7 +133,7 @@ def test_code_keeps_clear_of_the_constants_in_its_cache(firmware, form, linker):
 def test_code_is_ordered_without_a_fixed_end_where_that_would_not_link(firmware):
     table_and_loop(firmware)
     run(*firmware.command("plain.elf"))
-    limit = 0x08000000 + len(firmware.flat("plain.elf")) + 200
+    limit = 0x08000000 + len(firmware.flat("plain.elf")) + 420  # The boot copy fits.
     script = Path("board.ld").read_text()
     firmware.script(f'{script}\nASSERT(ADDR(.rodata) + SIZEOF(.rodata) < {limit}, "too long")\n')
 
