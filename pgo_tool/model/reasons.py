@@ -65,7 +65,7 @@ class Cause(StrEnum):
     SHARES_WITH_DOUBTED = auto()  # Another object of the same input section.
     HOLDS_THE_STACK = auto()
     STACK_NEEDED_FIRST = auto()
-    NO_VECTOR_TABLE = auto()
+    TOP_NOT_SET = auto()
     # It stays where DMA can reach it.
     ADDRESS_STORED = auto()
     ADDRESS_IN_DATA = auto()

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pgo_tool.elf.file import Elf
+from pgo_tool.isa.base import Boot
 from pgo_tool.isa.relocations import Form
+from pgo_tool.isa.riscv import RiscV
+from pgo_tool.isa.riscv.stack_pointer import setters
 from pgo_tool.isa.thumb.stack_pointer import only_sets_it
-from pgo_tool.model import Memory, Run, UnitKey, align_up
+from pgo_tool.model import Image, Memory, Run, UnitKey, align_up
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.profile.attribute_data import stack_depth
 from pgo_tool.program.relocations import SymbolKind
@@ -22,9 +26,11 @@ _FOR_INTERRUPTS = 1024
 
 
 def words_to_top(project: Project) -> list[int]:
-    """The words that start-up sets the stack pointer from: in the vectors, and in its literals."""
+    """The words that start-up sets the stack pointer from: vectors and literals, or code."""
     boot, image, table = project.boot, project.image, project.pointers.relocations
-    assert boot.vectors is not None
+    if boot.vectors is None:
+        starts = setters_of_top(project, project.elf, image, boot)
+        return [start + offset for start in starts for offset in (0, 4)]
     words = [boot.vectors]
     for site in table.site[(table.target == boot.stack) & (table.form == Form.WORD)].tolist():
         if (index := image.unit_at(site)) is not None and site != boot.vectors:
@@ -34,17 +40,30 @@ def words_to_top(project: Project) -> list[int]:
     return words
 
 
+def setters_of_top(project: Project, elf: Elf, image: Image, boot: Boot) -> list[int]:
+    """Where the RISC-V code of one of the project's images sets the stack pointer to its top."""
+    table = project.pointers.relocations
+    if not isinstance(project.isa, RiscV) or boot.stack is None:
+        return []
+    users = project.image.units_at(table.site[table.target == project.boot.stack])
+    keys = (project.image.units[index].key for index in np.unique(users[users >= 0]).tolist())
+    found = []
+    for unit in (image.units[image.index[key]] for key in keys):
+        found += setters(project.isa, elf.read(unit.address, unit.size), unit.address, boot.stack)
+    return found
+
+
 def against_moving_stack(project: Project, memory: Memory) -> Reason | None:
     """Why the stack cannot go to a memory, besides what the project's limits say."""
     boot, table = project.boot, project.pointers.relocations
-    if boot.vectors is None or boot.stack is None:
-        return Reason(Cause.NO_VECTOR_TABLE)
+    if boot.stack is None or not (own := words_to_top(project)):
+        return Reason(Cause.TOP_NOT_SET)
     if any(overlap(span, memory.span) for span in project.unready):
         return Reason(Cause.STACK_NEEDED_FIRST, memory.name)
     scripted = np.unique(table.symbol[table.symbol_kind == SymbolKind.SCRIPT]).tolist()
     bounds = [symbol for symbol in scripted if "stack" in table.name(symbol).lower()]
     sites = table.site[(table.target == boot.stack) | np.isin(table.symbol, bounds)]
-    for user in map(project.name_at, np.setdiff1d(sites, words_to_top(project)).tolist()):
+    for user in map(project.name_at, np.setdiff1d(sites, own).tolist()):
         # A heap that ends below the old stack may still end there.
         if not (_HEAP_EXTENDER.fullmatch(user) or project.releases(user)):
             return Reason(Cause.KNOWS_STACK, user)

@@ -66,7 +66,7 @@ class Linked:
     twins: Mapping[UnitKey, int] = field(default_factory=dict)
     """The address of the twin in flash, for each unit that has one."""
     stack_words: Mapping[int, int] = field(default_factory=dict)
-    """What the linker had put in each word that now holds the top of the moved stack."""
+    """What the linker had put in each word that now gives the top of the moved stack."""
     project: Project | None = field(default=None, repr=False)
     """What it was linked from. None if it is the baseline itself."""
 
@@ -148,8 +148,7 @@ def relink(
             path.unlink()
         return linked
     if plan.data.stack:
-        elf, words = with_moved_stack(project, elf, image)
-        boot = boot._replace(stack=plan.data.stack.span.end)
+        elf, boot, words = with_moved_stack(project, elf, image, boot)
         linked = replace(linked, elf=elf, boot=boot, stack_words=words)
     if (any(plan.fast.values()) or linked.filled) and not project.isa.is_loaded_in_place:
         linked = _through_boot_copy(project, _with_twins(project, names, linked))

@@ -72,7 +72,7 @@ _CAUSES = {
     Cause.BELOW_ANCHORED: "{} would get other neighbours in the lines that are cleaned for it",
     Cause.HOLDS_THE_STACK: "the main stack is in it",
     Cause.STACK_NEEDED_FIRST: "start-up needs a stack before {} is ready",
-    Cause.NO_VECTOR_TABLE: "no vector table gives its top",
+    Cause.TOP_NOT_SET: "neither a vector table nor a plain la sp sets its top",
     Cause.ADDRESS_STORED: "{} stores its address, so DMA may be given it",
     Cause.ADDRESS_IN_DATA: "{} holds its address, so DMA may be given it",
     Cause.NOT_FOLLOWED: "its address cannot be followed through {}, so DMA may be given it",

@@ -1,6 +1,7 @@
 """A linked image as later tools see it, and the judgements that need no run."""
 
 import io
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -107,8 +108,9 @@ def keeps_alignment(name, alignment):
 
 
 def keeps_stack(plain, published):
-    """A Cortex-M's image starts with the stack's top."""
-    if "vectors" in plain.objects and plain.word("vectors") != published.word("vectors"):
+    """A Cortex-M's image starts with the stack's top. Any image gives a moved one a section."""
+    has_new_top = "vectors" in plain.objects and plain.word("vectors") != published.word("vectors")
+    if has_new_top or any(re.fullmatch(r"\.pgo\..*\.stack", name) for name in published.sections):
         yield "the stack has moved"
 
 

@@ -369,19 +369,67 @@ def test_link_time_optimisation_and_copies_of_hot_paths_take_data(project):
     assert moved(project) >= {"weights", "sums"}
 
 
-@pytest.mark.parametrize("late", ["", 'copy-before = "main"'])
-def test_risc_v_fills_and_zeroes_small_data_too(firmware, late):
+def use_risc_v(firmware, memory, late="", start=None):
     firmware.compiler = firmware.driver = ["riscv64-unknown-elf-gcc"]
     firmware.cpu = ["-march=rv32imc", "-mabi=ilp32"]
     firmware.compile_flags.append("-fdata-sections")
     firmware.link_flags.append("-nostdlib")
-    firmware.sources = {"start.s": RISC_V_START}
+    firmware.sources = {"start.s": start or RISC_V_START}
     firmware.source("main.c", RISC_V_MAIN)
     firmware.script(RISC_V_SCRIPT)
     target = f'[target]\ncpu = "rv32imc"\n{late}'
     uart = "[[simulator.uart]]\ntransmit = 0x60000000"
     workload = f'[[workload]]\nname = "typical"\nstop = {{ time = "10ms" }}\n{uart}'
-    firmware.configure("", target, data_memory(), uncached_memory(3) + RAM, workload)
+    firmware.configure("", target, memory, uncached_memory(3) + RAM, workload)
+
+
+SET_SP = "la sp, stack_top;"
+STACK_AND_DATA = data_memory('"stack", "constants"', "stack = 2056")
+
+
+@pytest.mark.parametrize("linker", ["ld", "lld"])
+@pytest.mark.parametrize("way", ["la", "lui", "first"])
+def test_the_stack_of_a_risc_v_moves(firmware, way, linker):
+    absolute = "lui sp, %hi(stack_top); addi sp, sp, %lo(stack_top);"
+    start = {
+        "la": RISC_V_START,
+        "lui": RISC_V_START.replace(SET_SP, absolute),
+        "first": RISC_V_START.replace(SET_SP, "").replace("start:", f"start: {SET_SP}"),
+    }[way]
+    use_risc_v(firmware, STACK_AND_DATA, start=start)
+    firmware.edit_source("{ total +=", "{ volatile unsigned local = i; total += local +")
+    if linker == "lld":
+        firmware.driver = ["clang", "--target=riscv32-unknown-elf", "--ld-path=ld.lld-19"]
+
+    assert "a stack of 2,056 bytes" in firmware.link()
+
+    assert firmware.address("table") in DTCM
+    stack = next(each for each in firmware.report["objects"] if each["kind"] == "stack")
+    assert (stack["baseline"]["memory"], stack["optimized"]["memory"]) == ("RAM", "DTCM")
+    assert stack["optimized"]["stores"] > 1000
+    code = run("riscv64-unknown-elf-objdump", "-d", "fw.elf")
+    assert re.search(r"lui\tsp,0x30001", code)
+    assert re.search(r"addi?\tsp,sp,-2048", code)  # The ABI aligns it to 16.
+
+
+@pytest.mark.parametrize(
+    ("setting", "why"),
+    [
+        (f"{SET_SP} csrr t0, mhartid; slli t0, t0, 10; sub sp, sp, t0;", "neither a vector table"),
+        ("la t0, stack_top; addi sp, t0, 0;", "neither a vector table"),
+        (f"{SET_SP} la t0, stack_top; csrw mscratch, t0;", "start uses the stack's bounds"),
+    ],
+)
+def test_the_stack_of_a_risc_v_stays_if_start_up_does_more_with_its_top(firmware, setting, why):
+    start = RISC_V_START.replace(SET_SP, f".option arch, +zicsr; {setting}")
+    use_risc_v(firmware, STACK_AND_DATA, start=start)
+
+    assert f"The stack stays, as {why}" in firmware.link()
+
+
+@pytest.mark.parametrize("late", ["", 'copy-before = "main"'])
+def test_risc_v_fills_and_zeroes_small_data_too(firmware, late):
+    use_risc_v(firmware, data_memory(), late)
 
     firmware.link()
 

@@ -15,8 +15,9 @@ from support.tables import WORKLOAD
 from pgo_tool.elf.file import ENTRY_OFFSET
 from pgo_tool.elf.unwind import unwind_index
 from pgo_tool.isa.relocations import Form
-from pgo_tool.model import Plan, Slot, Span
+from pgo_tool.model import Area, DataPlan, Plan, Slot, Span
 from pgo_tool.program.relocations import read_relocations
+from pgo_tool.project.movable_data import with_data
 from pgo_tool.relink.link import LinkFailed, relink
 from pgo_tool.verify.proof import prove
 
@@ -412,6 +413,23 @@ def test_the_checksum_of_lpc_vectors(firmware):
     prove(project, linked)
 
     assert "add up to zero" in doubt(project, flipped(linked, project.boot.vectors + 28, 2))
+
+
+def test_the_moved_stack_of_a_risc_v(firmware):
+    riscv(firmware)
+    firmware.configure(
+        target='[target]\ncpu = "rv32imc"',
+        fast='[[memory]]\nname = "ITCM"\nholds = ["code", "stack"]',
+        workload=WORKLOAD,
+    )
+    stack = Area("ITCM", "stack", Span(0x40400000, 0x40400800))
+    project = with_data(linked_project(firmware), DataPlan((stack,)))
+    linked = laid_out(project, "main")
+    prove(project, linked)
+
+    high, low = linked.stack_words
+    for address, mask in ((high + 1, 0x10), (high, 0x80), (low + 3, 1), (low + 2, 2)):
+        assert "not the top" in doubt(project, flipped(linked, address, mask))
 
 
 def test_secure_gateways(firmware):

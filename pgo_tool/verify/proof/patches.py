@@ -3,17 +3,18 @@
 What comes out is then proved like the rest of the image, so a wrong change shows there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from pgo_tool.elf.file import Elf
 from pgo_tool.isa.base import Boot, signed
 from pgo_tool.isa.relocations import WORD
 from pgo_tool.isa.riscv import AUIPC, JAL, OP_IMM
-from pgo_tool.isa.riscv.decode import RA, SHORT_NOP, jump_offset, short_jump_offset
+from pgo_tool.isa.riscv.decode import RA, SHORT_NOP, SP, jump_offset, short_jump_offset
 from pgo_tool.relink.link import Linked, LinkFailed
 
 _CHECKSUM = 7  # NXP's LPC boot ROM wants the vectors up to this one to add up to zero.
 _R_JAL, _R_SHORT_JUMP = 17, 45
+_LUI, _RISC_V_STACK = 0x37, 16  # The alignment of the stack pointer.
 _SHORT_JUMP, _SHORT_CALL = 0xA001, 0x2001
 
 
@@ -34,11 +35,25 @@ def with_linked_checksum(old: Elf, elf: Elf, boot: Boot, entries: dict[int, int]
 def with_linked_stack(elf: Elf, linked: Linked) -> Elf:
     """The image with the linker's words in place of the top of the moved stack."""
     stack = linked.plan.data.stack
-    for site, word in linked.stack_words.items():
-        if stack is None or elf.word(site) != stack.span.end:
+    words, is_code = linked.stack_words, linked.boot.vectors is None
+    if stack and not words:
+        raise LinkFailed("nothing sets the stack pointer to the moved stack")
+    for site in list(words)[:: 1 + is_code]:
+        top = _top_set_at(elf, site, words) if is_code else elf.word(site)
+        if stack is None or top != stack.span.end & (-_RISC_V_STACK if is_code else WORD):
             raise LinkFailed(f"the word at 0x{site:08x} is not the top of the moved stack")
+    for site, word in words.items():
         elf = _overwritten(elf, site, word.to_bytes(4, "little"))
     return elf
+
+
+def _top_set_at(elf: Elf, site: int, linked: Mapping[int, int]) -> int | None:
+    """What a lui and an addi put in sp, if the linker's two instructions set only that too."""
+    high, low, addi = elf.word(site), elf.word(site + 4), OP_IMM | SP << 7 | SP << 15
+    was_pair = linked[site] & 0xFFF in (_LUI | SP << 7, AUIPC | SP << 7)
+    was_pair &= linked.get(site + 4, 0) & 0xFFFFF == addi
+    is_pair = (high & 0xFFF, low & 0xFFFFF) == (_LUI | SP << 7, addi)
+    return (high & ~0xFFF) + signed(low >> 20, 12) & WORD if was_pair and is_pair else None
 
 
 def starts_with_jump_to_copy(elf: Elf, reset: int) -> bool:
