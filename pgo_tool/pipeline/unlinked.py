@@ -15,7 +15,7 @@ from pgo_tool.model import Plan
 from pgo_tool.model.notes import Notes
 from pgo_tool.pipeline.measure.profiling import training_profile
 from pgo_tool.pipeline.measure.sweeps import DEFAULT_SIZES, partitions_of, sweep_of
-from pgo_tool.pipeline.plans.data import with_advised_data
+from pgo_tool.pipeline.plans.advised_data import with_advised_data
 from pgo_tool.pipeline.storage.files import write_whole
 from pgo_tool.profile.stored import encode_profile
 from pgo_tool.project.from_elf import read_program

@@ -100,6 +100,49 @@ def test_code_that_the_linker_put_in_l2_competes_anew(c66x):
     assert written(c66x, "ti-opencl") == before
 
 
+VARIABLES = {  # The section, the bytes and the accesses of each.
+    "scratch": (".far", 256, 80000),
+    "history": (".far", 512, 70000),
+    "window": (".const", 256, 60000),
+    "frames": (".far", 8192, 9000),
+    "stale": (".mem_msm", 1024, 1),
+    "buffer": (".mem_msm", 64, 0),
+    "per_core": (".mem_l2", 64, 90000),
+    "near": (".bss", 8, 90000),
+}
+
+
+def advised(firmware, moved):
+    """The header's sections, for an image whose variables have been `moved` to other sections."""
+    source = "".join(assembly(*item) for item in FUNCTIONS.items())
+    for name, (section, size, _) in VARIABLES.items():
+        kind = '"a"' if name == "window" else '"aw", @nobits'
+        source += f'\t.section "{moved.get(name, section)}.{name}", {kind}\n\t.balign 8\n'
+        source += f"\t.type {name}, @object\n{name}:\t.space {size}\n\t.size {name}, {size}\n"
+    firmware.write("fw.s", source)
+    run("tic6x-elf-as", "-march=c674x", "fw.s", "-o", "fw.o")
+    run("tic6x-elf-ld", "-T", "board.ld", "fw.o", "-o", "fw.out")
+    return dict(re.findall(r'DATA_SECTION\((\w+), "(.*)"\)', written(firmware, "ti-data")))
+
+
+def test_counts_deal_data_out_to_three_sections_and_a_second_round_agrees(c66x):
+    regions = dict.fromkeys([".const", ".bss", ".far", ".mem_ddr"], "DDR")
+    regions |= {".mem_msm": "MSMC", ".mem_l2": "L2SRAM"}
+    rules = "".join(f"{name} : {{ *({name}.*) }} >{region}\n" for name, region in regions.items())
+    script = SCRIPT.replace("  DDR :", "  MSMC : ORIGIN = 0x0c000000, LENGTH = 4M\n  DDR :")
+    c66x.script(script.replace(">DDR }", f">DDR\n{rules}}}"))
+    rows = "".join(f"{name},{count}\n" for name, (*_, count) in VARIABLES.items() if count)
+    c66x.write("board.csv", f"scale,90000\n{rows}")
+    config = re.sub(r"budget = \d+", 'budget = 1024\nholds = ["constants", "variables"]', CONFIG)
+    c66x.write("pgo.toml", config + '[layout]\npin = ["scratch"]\n')
+    on_chip = {"scratch": ".mem_l2", "history": ".mem_msm", "window": ".mem_msm"}
+
+    first = advised(c66x, {})
+
+    assert first == on_chip | {"stale": ".mem_ddr"}
+    assert advised(c66x, first) == on_chip
+
+
 def test_a_workload_needs_a_profile(c66x):
     c66x.write("pgo.toml", CONFIG.replace('profile = "board.csv"', ""))
 

@@ -22,7 +22,6 @@ from pgo_tool.model import (
     Profile,
     UnitKey,
 )
-from pgo_tool.model.data_limits import DataLimits
 from pgo_tool.model.notes import (
     DataUnpriced,
     EntryStaysSlow,
@@ -35,7 +34,6 @@ from pgo_tool.model.notes import (
 from pgo_tool.model.reasons import Reason
 from pgo_tool.pipeline.measure.limits import late_waits
 from pgo_tool.project.movable_data import (
-    beside_data,
     movable_data,
     orderable_data,
     prioritized_data,
@@ -65,7 +63,7 @@ def with_chosen_data(job: Job[Project], sweep: Callable[[], Sweep | None]) -> Jo
     past_boot = {workload.name for workload in project.config.workloads if workload.start}
     gains = Gains([each.object for each in objects], job.profile, machine, past_boot)
     gains.for_deadlines = late_waits(job, [each.object for each in objects])
-    plan = choose_data(question, gains, machine, _code_cycles(job, sweep))
+    plan = choose_data(question, gains, machine, cycles_of_code(job, sweep))
     _check_pins(project, objects, pinned, plan)
     if is_guess:
         plan = _with_spare_room_for_stack(project, objects, plan)
@@ -83,37 +81,6 @@ def ranked_data(project: Project, plan: DataPlan) -> list[DataObject]:
     moved = {key for area in plan.areas for key, _ in area.members}
     objects = (each for each in project.objects if each.key in moved)
     return sorted(objects, key=lambda each: -plan.decisions[each.key].gain / each.size)
-
-
-def with_advised_data(job: Job[Program], sweep: Sweep) -> tuple[Job[Program], dict[str, list[str]]]:
-    """For a linker that we do not drive: the job with the room that data leaves to code, and the
-    symbols for each memory. An ELF file alone proves nothing of them."""
-    program, layout = job.program, job.program.config.layout
-    objects = [
-        Movable(each, "data", 8)
-        for each in program.objects
-        if each.symbols and each.kind in ("constants", "variables")
-        if not any(names_object(each, pattern) for pattern in layout.exclude)
-    ]
-    pinned = [m.object.key for m in objects if any(names_object(m.object, p) for p in layout.pin)]
-    loaded = [section.span for section in program.elf.loaded]
-    blank = [m for m in objects if not any(span.holds(m.object.address) for span in loaded)]
-    # TI's loader neither fills nor zeroes .mem_l2, and its contents do not outlast a kernel.
-    scratch = [each for each in blank if each.object.key in pinned]
-    areas, code_cycles = list[Area](), _code_cycles(job, lambda: sweep)
-    for memory in program.machine.for_data:
-        taken = {key for area in areas for key, _ in area.members}
-        offered = scratch if memory.name.upper() == "L2SRAM" else objects
-        offered = [each for each in offered if each.object.key not in taken]
-        alone = (m if m is memory else replace(m, data_room=None) for m in program.machine.memories)
-        machine = replace(program.machine, memories=tuple(alone))
-        question = DataQuestion(offered, DataLimits({}, {}, {}), pinned, {})
-        gains = Gains([each.object for each in offered], job.profile, machine)
-        areas += choose_data(question, gains, machine, code_cycles).areas if offered else ()
-    names = {each.object.key: each.object.name for each in objects}
-    placed = {area.memory: [names[key] for key, _ in area.members] for area in areas}
-    machine = beside_data(program.machine, DataPlan(tuple(areas)))
-    return replace(job, program=replace(program, machine=machine)), placed
 
 
 def with_stored_data(project: Project, path: Path) -> tuple[Project, Notes]:
@@ -236,7 +203,7 @@ def _with_spare_room_for_stack(
     return replace(plan, areas=tuple(sorted(areas, key=lambda area: order.index(area.memory))))
 
 
-def _code_cycles(job: Job[Program], sweep: Callable[[], Sweep | None]) -> CodeCycles:
+def cycles_of_code(job: Job[Program], sweep: Callable[[], Sweep | None]) -> CodeCycles:
     project = job.program
     rooms, units = project.machine.fast, project.image.units
     pinned = _FOR_VENEERS * sum(units[index].size for index in job.rules.pinned)
