@@ -405,6 +405,8 @@ class Recording:
     """None unless the machine prices data."""
     never_on: tuple[Switch, ...] = ()
     """The switches of the caches that the firmware left off from reset to the end."""
+    cuts: tuple[int, ...] = ()
+    """The blocks that the simulator ended in straight code, as at the end of a page."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Turns runs, which count by address, into a profile, which counts by unit and offset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pgo_tool.model import (
     WorkloadProfile,
 )
 from pgo_tool.profile.attribute_data import data_profile
+from pgo_tool.profile.joining import joined
 from pgo_tool.support.arrays import thinned
 
 _OFFSET_BITS, _SIZE_BITS = 26, 14
@@ -31,7 +33,11 @@ def attribute(
     It leaves out veneers, since each layout has its own, code that only waits, and the runs that
     have no weight.
     """
-    runs = [run for run, weight in zip(runs, weights, strict=True) if weight]
+    runs = [
+        replace(run, recording=joined(run.recording, image))
+        for run, weight in zip(runs, weights, strict=True)
+        if weight
+    ]
     weights = [weight for weight in weights if weight]
     starts = np.array([*(unit.address for unit in image.units), 0], np.int64)
     counted = np.array([*(not unit.is_veneer for unit in image.units), False])
@@ -50,7 +56,7 @@ def attribute(
         kept = run_keys >= 0
         ids = np.where(kept, np.searchsorted(merged, run_keys), -1).astype(np.int32)
         counts = np.zeros(len(merged), np.int64)
-        counts[ids[kept]] = (run.recording.counts - _waits(run.recording))[kept]
+        np.add.at(counts, ids[kept], (run.recording.counts - _waits(run.recording))[kept])
         instructions[ids[kept]] = run.recording.blocks.instructions[kept]
         trace = ids[thinned(run.recording.trace, _MOST_STEPS // len(runs))]
         data = None

@@ -49,6 +49,7 @@ class Recorder:
         self._forgotten = 0
         self._forgotten_misses = self._caches.set_misses()
         self.waits: Counter[int] = Counter()
+        self.cuts: list[int] = []
 
     def add_block(self, address: int, code: bytes, instructions: int) -> int:
         self._new_code.append(code)
@@ -123,7 +124,9 @@ class Recorder:
         by_set = tuple((self._caches.set_misses() - self._forgotten_misses).tolist())
         recording = Recording(self._blocks, counts, misses, core, stalls, trace, self.waits, by_set)
         data = self.data.finish(self._windows, self._counts, counts) if self.data else None
-        return with_data(cost, data), replace(recording, data=data, never_on=tuple(self.never_on))
+        return with_data(cost, data), replace(
+            recording, data=data, never_on=tuple(self.never_on), cuts=tuple(self.cuts)
+        )
 
     def _take_new_blocks(self) -> None:
         known = len(self._counts)

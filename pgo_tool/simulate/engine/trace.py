@@ -69,12 +69,14 @@ class Trace:
         if len(self._blocks) == MAX_BLOCKS:
             raise Fault(f"it ran more than {MAX_BLOCKS:,} different blocks of code", address)
         instructions, ticks, ending = self._isa.block_facts(code)
+        block = self._recorder.add_block(address, code, instructions)
+        if ending is Ending.CUT:
+            self._recorder.cuts.append(block)
         ticks -= bisect_left(self.added, address + len(code)) - bisect_left(self.added, address)
         if self.is_untimed(address):
             ticks, ending = 0, Ending.CUT
         self._blocks.append(Span(address, address + len(code)))
         self._fields[hooks.BLOCK_COUNT] = len(self._blocks)
-        block = self._recorder.add_block(address, code, instructions)
         return block | ticks << hooks.TICKS_SHIFT | ending << hooks.ENDING_SHIFT
 
     def mark_waiting(self, period: int, fewest_repeats: int = 1) -> None:
