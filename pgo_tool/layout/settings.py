@@ -6,7 +6,7 @@ by the clock. Temperatures are in misses of one cache set under a random order.
 
 from typing import NamedTuple
 
-from pgo_tool.model import Rules
+from pgo_tool.model import Rules, Worked
 
 
 class Effort(NamedTuple):
@@ -158,6 +158,7 @@ class Settings(NamedTuple):
     sweep: SweepSettings = SweepSettings()
     refit: RefitSettings = RefitSettings()
     seed: int = 0
+    worked: Worked | None = None
 
 
 TUNED = Settings()
@@ -165,4 +166,4 @@ TUNED = Settings()
 
 def settings_for(rules: Rules) -> Settings:
     """Gives the tuned settings, at the effort that the user asked for."""
-    return Settings(EFFORTS[rules.effort], seed=rules.seed)
+    return Settings(EFFORTS[rules.effort], seed=rules.seed, worked=rules.worked)

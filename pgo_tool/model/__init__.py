@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -18,6 +18,8 @@ Ints: TypeAlias = "NDArray[np.int64]"
 Floats: TypeAlias = "NDArray[np.float64]"
 Flags: TypeAlias = "NDArray[np.bool_]"
 BlockIds: TypeAlias = "NDArray[np.int32]"
+Worked: TypeAlias = MutableMapping[bytes, bytes]
+"""What steps of a search gave, by a digest of all that they read. It changes no result."""
 Replacement = Literal["lru", "random", "round-robin", "fifo", "unknown"]
 """Fifo is round-robin. An "unknown" one is counted as LRU, and searched as LRU and random."""
 CYCLE_MODEL = 2
@@ -744,6 +746,7 @@ class Rules:
     """Only the benchmarks change it, to tell the search's skill from its luck."""
     goals: tuple[Goal, ...] = field(default=(), kw_only=True)
     """What those units were chosen by. Splitting chooses again, among its copies."""
+    worked: Worked | None = field(default=None, kw_only=True)
 
 
 class Slot(NamedTuple):

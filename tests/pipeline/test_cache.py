@@ -1,6 +1,7 @@
 """The cache saves work and changes no result."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pipeline.programs import READER, configure, pipeline_source, results, start_link, use_pipeline
+from pipeline.programs import (
+    READER,
+    STAGES,
+    configure,
+    pipeline_source,
+    results,
+    start_link,
+    use_pipeline,
+)
 from support.processes import finish, run
 from support.tables import WORKLOAD
 
@@ -63,7 +72,7 @@ def test_builds_that_fill_one_cache_at_once_agree(firmware, shared):
         assert "damaged" not in finish(link).expect(0)
 
     assert [results(folder) for folder in folders] == [wanted] * 2
-    assert [path.suffix for path in shared.iterdir()] == [".pgo-cache"] * 2
+    assert [path.suffix for path in shared.iterdir()] == [".pgo-cache"] * 3
     assert PLAN in link_afresh(firmware)
 
 
@@ -114,6 +123,34 @@ def test_a_new_constant_needs_no_search_and_gives_the_bytes_of_a_clean_build(fir
     assert results() == uncached(firmware)
 
 
+@pytest.mark.parametrize("layout", ["", "split = true"])
+def test_an_edit_to_code_that_never_ran_keeps_the_annealing(firmware, shared, layout):
+    use_pipeline(firmware, layout)
+    assert "steps" not in firmware.link()
+    firmware.source("main.c", pipeline_source(longer=[STAGES - 1]))
+
+    text = firmware.link()
+
+    assert PLAN not in text
+    assert re.search(r"it has (\d+) of the search's \1 steps", text)
+    assert results() == uncached(firmware)
+
+
+def test_a_search_goes_on_from_the_last_step_that_the_cache_has(firmware, shared):
+    use_pipeline(firmware)
+    firmware.link()
+    first, store = results(), Store(shared, 1 << 20, False)
+    for path in list(shared.iterdir()):
+        if isinstance(steps := decode(store.get(path.stem)), list):
+            store.put(path.stem, encode(steps[::2]))
+        else:
+            path.unlink()
+
+    assert "of the search's" in link_afresh(firmware)
+
+    assert results() == first
+
+
 @pytest.mark.parametrize("edit", ["contents", "link", "stdin"])
 def test_a_profile_depends_on_what_its_run_read(firmware, shared, edit):
     firmware.source("main.c", READER)
@@ -152,13 +189,14 @@ def test_a_cached_run_names_the_files_of_this_folder(firmware, shared):
 def test_a_damaged_entry_is_made_again(firmware, shared, damage):
     firmware.link()
     first, entries = results(), {path: path.read_bytes() for path in shared.iterdir()}
-    for (path, data), other in zip(entries.items(), reversed(entries.values()), strict=True):
+    *others, last = entries.values()
+    for (path, data), other in zip(entries.items(), [last, *others], strict=True):
         flipped = data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
         newer = data.replace(b"cache 1", b"cache 2")
         damaged = {"bit": flipped, "cut": data[:70], "swap": other, "newer": newer, "empty": b""}
         path.write_bytes(damaged[damage])
 
-    assert link_afresh(firmware).count("is damaged") == (0 if damage == "empty" else 2)
+    assert link_afresh(firmware).count("is damaged") == (0 if damage == "empty" else 3)
 
     assert results() == first
     assert {path: path.read_bytes() for path in shared.iterdir()} == entries

@@ -59,7 +59,7 @@ def test_any_folder_and_number_of_jobs_from_the_sources_with_debug_data(tmp_path
         built = results(project.folder / ("build" if system == "cmake" else "."))
         seen.append(built | {"cache": sorted(path.name for path in cache.iterdir())})
     assert not {name for name in seen[0] if seen[0][name] != seen[1][name]}
-    assert len(seen[0]["cache"]) == 2 and b".debug_info" in seen[0]["fw.elf"]
+    assert len(seen[0]["cache"]) == 3 and b".debug_info" in seen[0]["fw.elf"]
 
 
 @pytest.mark.parametrize("layout", ["", "split = true"])

@@ -1,8 +1,10 @@
 """Gives each item the cache set in which it starts, by annealing against sampled reuse.
 
-One visit takes an item out, prices all of its positions at once, and draws one.
+One visit takes an item out, prices all of its positions at once, and draws one. What it finds
+depends on the samples and the positions alone, so a later link can look that up.
 """
 
+import hashlib
 import operator
 import os
 from collections.abc import Callable
@@ -14,11 +16,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pgo_tool.layout.conflicts.reuse import SAMPLES, Masks, Reuse
 from pgo_tool.layout.settings import ConflictSettings, Settings
-from pgo_tool.model import BlockIds, Cache, Flags, Floats, Ints
+from pgo_tool.model import BlockIds, Cache, Flags, Floats, Ints, Worked
 from pgo_tool.support.native import native, native_part
 
 OUT = -1
@@ -86,7 +88,13 @@ class Annealer:
     """Holds the first set of each item, and the conflicts that follow. All items start out."""
 
     def __init__(
-        self, reuse: Reuse, lengths: Ints, cache: Cache, settings: ConflictSettings, seed: int
+        self,
+        reuse: Reuse,
+        lengths: Ints,
+        cache: Cache,
+        settings: ConflictSettings,
+        seed: int,
+        worked: Worked | None = None,
     ) -> None:
         """`lengths` has the length of each item, in lines."""
         # Lines that fit a cache of fewer ways and more sets also fit the real one.
@@ -104,7 +112,10 @@ class Annealer:
             np.zeros((rows, len(self._steps)), np.uint64),
             np.zeros(self.sets, np.int64),
         )
-        self.position = self._state.position
+        self.position = self._state.position.copy()
+        """The state follows these positions only when something has to be worked out."""
+        self._worked = worked
+        self._problem = b"" if worked is None else _digest(self.sets, self._steps, lengths, *reuse)
         self._stays, self._rest = np.zeros((2, len(lengths)), np.int64)
         self.price = np.zeros(len(lengths))
         """The misses that each item adds by being in the cache, as of its last visit."""
@@ -131,18 +142,15 @@ class Annealer:
         before = self.position[items]
         draws = self._random.random(len(items))
         schedule = float(temperature), float(most_per_set), float(overflow_cost)
-        _visit(
-            self._reuse,
-            self._state,
-            self._lengths,
-            self._steps,
-            items,
-            cached,
-            draws,
-            schedule,
-            self.price,
-            self.sensitivity,
-        )
+
+        def work() -> Floats:
+            found = np.empty((3, len(items)))
+            state, steps = self._current(), self._steps
+            _visit(self._reuse, state, self._lengths, steps, items, cached, draws, schedule, found)
+            return found
+
+        found = self._recalled(work, items, cached[items], draws, schedule).reshape(3, -1)
+        self.position[items], self.price[items], self.sensitivity[items] = found
         stayed = (self.position[items] == before) & (before != OUT)
         self._stays[items] = (self._stays[items] + 1) * stayed
         self._rest[items] = np.minimum(self._stays[items], self._longest_rest)
@@ -151,9 +159,9 @@ class Annealer:
         """Gives the misses that the item would add, for each set in which it could start."""
         position, prices = self.position[item], np.empty(self.sets)
         scratch = np.empty((len(self._steps), self.sets + 1), np.uint64)
-        self.move(item, OUT)
-        _price(self._reuse, self._state, self._steps, item, prices, scratch)
-        self.move(item, position)
+        self.position[item] = OUT
+        _price(self._reuse, self._current(), self._steps, item, prices, scratch)
+        self.position[item] = position
         return prices
 
     def shuffled(self, items: Ints) -> Ints:
@@ -161,7 +169,7 @@ class Annealer:
 
     def move(self, item: int, position: int) -> None:
         """Starts the item in another set, or takes it OUT."""
-        _move(self._reuse, self._state, self._lengths, item, position)
+        self.position[item] = position
 
     def misses_per_set(self) -> float:
         """Gives the mean misses of a set. Under a random order, it is the unit of temperature."""
@@ -169,10 +177,34 @@ class Annealer:
 
     def misses(self) -> float:
         """Estimates the misses of the items that are in the cache."""
-        state = self._state
+        return float(self._recalled(self._count_misses)[0])
+
+    def _count_misses(self) -> Floats:
+        state = self._current()
         per_row = np.bitwise_count(state.exceeds) @ np.array(self._steps) * self._reuse.row_weight
         certain = self._reuse.line_misses[state.line_set < self.sets].sum()
-        return float(per_row[state.row_set < self.sets].sum() + certain)
+        return np.array([per_row[state.row_set < self.sets].sum() + certain])
+
+    def _current(self) -> _State:
+        for item in np.flatnonzero(self.position != self._state.position).tolist():
+            _move(self._reuse, self._state, self._lengths, item, self.position[item])
+        return self._state
+
+    def _recalled(self, work: Callable[[], Floats], *inputs: ArrayLike) -> Floats:
+        """What `work` gives. It may read only the problem, the positions and the `inputs`."""
+        if self._worked is None:
+            return work()
+        key = _digest(self._problem, self.position, *inputs)
+        self._worked[key] = found = self._worked.get(key) or work().tobytes()
+        return np.frombuffer(found)
+
+
+def _digest(*values: ArrayLike) -> bytes:
+    digest = hashlib.sha256()
+    for array in map(np.ascontiguousarray, values):
+        digest.update(str(array.shape).encode())
+        digest.update(array.data)
+    return digest.digest()
 
 
 @_intrinsic
@@ -306,9 +338,9 @@ def _visit(
     cached: Flags,
     draws: Floats,
     schedule: tuple[float, float, float],
-    price: Floats,
-    sensitivity: Floats,
+    found: Floats,
 ) -> None:
+    """Fills a column of `found` for each turn: the item's position, price and sensitivity."""
     temperature, most_per_set, overflow_cost = schedule
     sets = len(state.occupancy)
     costs, odds = np.empty(sets), np.empty(sets)
@@ -321,7 +353,7 @@ def _visit(
         total = 0.0
         for cost in costs:
             total += cost
-        sensitivity[item] = total / sets - _least(costs)
+        found[2, turn] = total / sets - _least(costs)
         if overflow_cost:
             span, over = lengths[item] % sets, 0.0
             for start in range(-span, sets):
@@ -337,9 +369,10 @@ def _visit(
                 chance *= chance
             total += chance
             odds[start] = total
-        price[item] = least + temperature * np.rint(np.log(sets / total) * 1024) / 1024
+        found[1, turn] = least + temperature * np.rint(np.log(sets / total) * 1024) / 1024
         if cached[item]:
             start = 0
             while odds[start] <= draws[turn] * total and start < sets - 1:
                 start += 1
             _move(reuse, state, lengths, item, start)
+        found[0, turn] = state.position[item]

@@ -132,7 +132,9 @@ def _anneal(
     """Chooses a first set for each item whose place matters. Also gives those items."""
     tuning, line = settings.order, items.shape.line
     lengths = -(-(items.sizes + items.phases) // line)
-    annealer = Annealer(reuse, np.r_[lengths, 0], items.shape, settings.conflicts, seed)
+    annealer = Annealer(
+        reuse, np.r_[lengths, 0], items.shape, settings.conflicts, seed, settings.worked
+    )
     annealer.move(len(lengths), 0)
     active = np.flatnonzero([piece.align <= line for piece in items.pieces[:-1]] + [True])
     cached = np.ones(len(items.pieces), np.bool_)

@@ -114,7 +114,9 @@ def fill_by_misses(
         if seed % 2:  # Every other seed starts from an empty memory.
             trial.become(trial.kept)
         lengths = np.zeros_like(used_lines)  # How full each set is matters only to the order.
-        annealer = Annealer(model.reuse, lengths, model.shape, settings.conflicts, seed)
+        annealer = Annealer(
+            model.reuse, lengths, model.shape, settings.conflicts, seed, settings.worked
+        )
         cached = _evict(annealer, trial.flags() | taken)
         annealer.visit(annealer.shuffled(live), cached, AT_RANDOM)
         scale = annealer.misses_per_set()

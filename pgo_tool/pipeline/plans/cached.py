@@ -1,13 +1,15 @@
 """Takes plans from the cache. A cached plan is still linked and verified."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from pgo_tool.elf.file import Elf
+from pgo_tool.layout.heat import unit_instructions
 from pgo_tool.model import Profile, Rules
 from pgo_tool.pipeline.plans.replay import replay, text_of_plan
-from pgo_tool.pipeline.storage.store import open_store
+from pgo_tool.pipeline.storage.store import Store, open_store
 from pgo_tool.pipeline.storage.values import content_key, decode, encode, substance
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import Linked, LinkFailed
@@ -39,12 +41,30 @@ def searched(search: Search, job: Job[Project], reads_code: bool = False) -> Lin
             store.say("it has the plan.")
             plan = replace(linked.plan, decisions=decisions, data=project.data)
             return replace(linked, plan=plan, predicted_misses=misses)
-    linked = search(project, profile, rules)
+    linked = _with_earlier_work(search, job, store)
     text = text_of_plan(project, linked).encode()
     store.put(
         key, encode((text, _placement(linked), linked.predicted_misses, linked.plan.decisions))
     )
     store.tidy()
+    return linked
+
+
+def _with_earlier_work(search: Search, job: Job[Project], store: Store) -> Linked:
+    """An edit to code that never ran leaves most of the annealer's steps as they were."""
+    project, profile = job.program, job.profile
+    assert profile
+    executed = unit_instructions(project.image, profile)
+    key = content_key("annealing", search.__name__, executed, project.config.layout)
+    earlier: dict[bytes, bytes] = {}
+    with suppress(ValueError, TypeError):
+        earlier = dict(decode(store.get(key) or b""))
+    steps: dict[bytes, bytes] = {}
+    linked = search(project, profile, replace(job.rules, worked=ChainMap(steps, earlier)))
+    if known := len(steps.keys() & earlier.keys()):
+        store.say(f"it has {known} of the search's {len(steps)} steps.")
+    if known < len(steps):
+        store.put(key, encode(sorted(steps.items())))
     return linked
 
 
