@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pgo_tool.cli import main
-from pgo_tool.pipeline import candidates
+from pgo_tool.pipeline.choice import candidates
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CPU = ["-mcpu=cortex-m7", "-mthumb"]  # Without an FPU, libgcc's tied assembly is hot.

@@ -101,7 +101,7 @@ def digest(files):
 
 
 def cached_plans():
-    """A search leaves its plan and its steps in the cache, beside the profile of the one workload."""
+    """A search leaves its plan and its steps in the cache, beside the one workload's run."""
     return len(list(Path("fw.elf.pgo/cache").iterdir())) - 1
 
 

@@ -16,7 +16,7 @@ from support.processes import PGO_TOOL, finish, run
 from support.tables import FAST, WORKLOAD
 
 import pgo_tool
-from pgo_tool.pipeline import optimize
+from pgo_tool.pipeline.output import result
 
 # Root may write anywhere, until it gives that right up.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
@@ -212,12 +212,12 @@ def test_an_input_that_is_edited_during_the_link(firmware):
 def test_a_killed_builds_linker_that_writes_late(firmware, monkeypatch, name):
     command, _ = after_an_edit(firmware)
     shutil.copy("fw.elf", "stale.elf")
-    write_reports = optimize.write_reports
+    write_reports = result.write_reports
 
     def disturbed(*arguments):
         shutil.copy("stale.elf", f"fw.elf.pgo/{name}")
         write_reports(*arguments)
 
-    monkeypatch.setattr(optimize, "write_reports", disturbed)
+    monkeypatch.setattr(result, "write_reports", disturbed)
 
     assert "another program changed it" in firmware.refused(2, command)

@@ -13,7 +13,8 @@ from support.processes import run
 from support.tables import FAST, TARGET, cached_memory, uncached_memory
 
 from pgo_tool.isa.thumb import encode
-from pgo_tool.pipeline import candidates, splitting
+from pgo_tool.pipeline.choice import candidates
+from pgo_tool.pipeline.plans import splitting
 from pgo_tool.pipeline.plans.splitting import read_source
 from pgo_tool.support.errors import FirmwareError
 
