@@ -47,6 +47,19 @@ def test_a_sequence_keeps_the_distances_between_targets(seed):
     assert shift % 32 == 0
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_sequence_keeps_each_caller_behind_the_holder_of_its_veneer(seed):
+    rng = np.random.default_rng(seed)
+    image = random_image(rng, 90)
+    pieces = [Piece.of(image, [index]) for index in range(90)]
+    targets = [CacheTarget(piece, 8 * int(rng.integers(64))) for piece in pieces[:40]]
+    pairs = [(pieces[int(rng.integers(min(n, 8)))], pieces[n]) for n in range(1, 90) if n != 39]
+    addresses = dict(sequence(targets, [], pieces[40:], FLASH, 512, 32, pairs))
+    assert all(addresses[first] < addresses[then] for first, then in pairs if then in addresses)
+    assert len(addresses) > 45
+    assert len({(addresses[piece] - offset) % 512 for piece, offset in targets}) == 1
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_samples_hold_the_lines_that_were_fetched_between_two_uses(seed):
     trace = np.random.default_rng(seed).integers(0, 12, 150).tolist()

@@ -41,8 +41,6 @@ class OrderProblem:
     pool: Piece
     """The veneers that follow the ordered code."""
     most_padding: int
-    precedence: frozenset[tuple[Piece, Piece]] = frozenset()
-    """Pairs that must keep the order that they have in `hot`."""
     end_to_end: bool = False
     """True if the linker takes only a sequence, and leaves no gap but for a unit's alignment."""
     constants: int | None = None
@@ -61,8 +59,10 @@ class _Items(NamedTuple):
     """What the annealer moves: the clusters of hot code, and then the pool."""
 
     pieces: list[Piece]
-    bound: int
-    """So many at the start hold a veneer or have a precedence, and are never spacers."""
+    holders: int
+    """So many at the start hold a veneer, which lld puts behind its first caller."""
+    precedence: list[tuple[Piece, Piece]]
+    """Each of those, with each item or spacer that uses its veneer and so must come after it."""
     shape: Cache
     """The cache as it is searched, perhaps with longer lines."""
     sizes: Ints
@@ -92,27 +92,42 @@ def _cluster(problem: OrderProblem, settings: Settings) -> _Items:
     shape = coarsened(problem.cache.shape, settings.conflicts)
     served = problem.cache.serves_each(np.array([unit.address for unit in image.units], np.int64))
     epochs = epochs_in(traffic, served, shape)
-    paired = {piece for pair in problem.precedence for piece in pair}
-    bound: list[Piece] = []
+    holders: list[Piece] = []
     others: list[Piece] = []
     for piece in problem.hot:
-        is_bound = piece in paired or any(image.units[unit].is_veneer for unit in piece.units)
-        (bound if is_bound else others).append(piece)
+        holds_veneer = any(image.units[unit].is_veneer for unit in piece.units)
+        (holders if holds_veneer else others).append(piece)
     prints = footprints(traffic, epochs, others, count)
-    pieces = [*bound, *join(image, prints, others, shape.line, settings.order), problem.pool]
+    pieces = [*holders, *join(image, prints, others, shape.line, settings.order), problem.pool]
+    precedence = _precedence(image, holders, [*pieces, *problem.spacers])
 
     prints = footprints(traffic, epochs, pieces, count)
     costs = phase_costs(prints, pieces, shape.line, settings.conflicts)
     fetched = np.bitwise_count(prints.epochs).sum(axis=1) * (prints.end - prints.start)
     heat = np.bincount(prints.piece, fetched, len(pieces)).astype(np.float64)
     sizes = np.array([piece.size for piece in pieces], np.int64)
-    return _Items(pieces, len(bound), shape, sizes, heat, costs, best_phases(costs, shape.line))
+    phases = best_phases(costs, shape.line)
+    return _Items(pieces, len(holders), precedence, shape, sizes, heat, costs, phases)
+
+
+def _precedence(
+    image: Image, holders: Sequence[Piece], pieces: Sequence[Piece]
+) -> list[tuple[Piece, Piece]]:
+    holder_of = {unit: piece for piece in holders for unit in piece.units}
+    pairs = (
+        (holder_of[call.veneer], piece)
+        for piece in (pieces if holders else ())
+        for unit in piece.units
+        for call in image.units[unit].calls
+        if call.veneer in holder_of and holder_of[call.veneer] is not piece
+    )
+    return list(dict.fromkeys(pairs))
 
 
 def _densest_first(problem: OrderProblem, items: _Items) -> Placed:
     """Packs the hottest code first, which is best where all that is hot fits the cache."""
     density = items.heat[:-1] / items.sizes[:-1]
-    density[: items.bound] = np.inf
+    density[: items.holders] = np.inf
     order = [items.pieces[index] for index in np.argsort(-density, kind="stable")]
     return pack([*order, problem.pool], problem.start)
 
@@ -164,7 +179,8 @@ def _drop_insensitive(annealer: Annealer, items: _Items, active: Ints, settings:
     totals = np.cumsum(annealer.sensitivity[rising])
     is_idle = totals < settings.order.idle_share * totals[-1]
     is_idle[: -settings.order.most_items] = True
-    idle = rising[is_idle & (rising >= items.bound) & (rising < len(items.pieces) - 1)]
+    bound = {*items.pieces[: items.holders], items.pieces[-1], *(b for _, b in items.precedence)}
+    idle = rising[is_idle & [items.pieces[item] not in bound for item in rising.tolist()]]
     for item in idle.tolist():
         annealer.move(item, OUT)
     return np.setdiff1d(active, idle)
@@ -185,12 +201,13 @@ def _lay_out(
         targets, period = list(map(CacheTarget, pieces, offsets)), annealer.sets * line
         is_anchored = problem.constants is not None
         placed = sequence(
-            targets, loose, problem.spacers, start, period, line, problem.precedence, is_anchored
+            targets, loose, problem.spacers, start, period, line, items.precedence, is_anchored
         )
         if padding(placed, start) <= problem.most_padding:
             return placed
 
     costs = items.phase_costs[active] + 1
+    ordered, later = set(pieces), {piece for _, piece in items.precedence}
     compaction = Compaction(
         image=problem.image,
         annealer=annealer,
@@ -199,8 +216,8 @@ def _lay_out(
         phases=items.phases[active],
         wastes=np.minimum(costs / costs.min(axis=1, keepdims=True) - 1, 1.0),
         loose=loose,
-        spacers=problem.spacers,
-        precedence=problem.precedence,
+        spacers=[piece for piece in problem.spacers if piece not in later],
+        precedence=[pair for pair in items.precedence if pair[1] in ordered],
         start=start,
         line=line,
         end_to_end=problem.end_to_end,

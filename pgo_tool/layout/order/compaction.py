@@ -50,9 +50,7 @@ class Compaction:
         is_exact = np.argsort(np.argsort(-sensitivity / sizes, kind="stable")) < 2 * padding // line
         slack = np.where(is_exact, line - 1, line // 2) - self.phases[:count]
         numbers = {piece: number for number, piece in enumerate(self.pieces)}
-        pairs = [
-            (numbers[a], numbers[b]) for a, b in self.precedence if a in numbers and b in numbers
-        ]
+        pairs = [(numbers[first], numbers[second]) for first, second in self.precedence]
         earlier, later = np.array(pairs, np.int64).reshape(-1, 2).T
         fillers = sorted((*self.loose, *self.spacers), key=lambda piece: -piece.size)
         aligns = np.array([piece.align for piece in self.pieces[:count]], np.int64)

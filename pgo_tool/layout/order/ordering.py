@@ -35,6 +35,11 @@ def gather_hot(image: Image, profile: Profile, machine: Machine, plan: Plan) -> 
     hot = [piece for piece in _staying(image, plan, memory) if not ran.isdisjoint(piece.units)]
     if not profile.has_order:
         hot = densest_first(image, profile, hot)
+    elif not image.veneers.pooled:  # Each follows its first caller, so this gathers them.
+        fast = {image.index[key] for keys in plan.fast.values() for key in keys}
+        hot.sort(
+            key=lambda p: -len(fast & {c.callee for u in p.units for c in image.units[u].calls})
+        )
     return replace(plan, ordered=tuple(Slot(image.units[u].key) for p in hot for u in p.units))
 
 
@@ -90,7 +95,6 @@ def order_hot(
         spacers=spacers,
         pool=veneers,
         most_padding=most_padding if with_offsets else 0,
-        precedence=_precedence(trial, hot),
         end_to_end=not with_offsets,
         constants=len(trial.units) if len(roomy.units) > len(trial.units) else None,
     )
@@ -122,20 +126,26 @@ def _hot_and_cold(
     image: Image, pieces: Sequence[Piece], plan: Plan, trial: Image, pool: Piece
 ) -> tuple[list[Piece], list[Piece]]:
     """Finds the pieces in the trial link: those to order, and those that can fill the gaps."""
-    ordered, in_pool = {slot.unit for slot in plan.ordered}, set(pool.units)
-    pooled = {(c.callee, c.entry) for u in trial.units for c in u.calls if c.veneer in in_pool}
+    ordered = {slot.unit for slot in plan.ordered}
     hot, cold = [], []
     for piece in pieces:
         keys = [image.units[unit].key for unit in piece.units]
         if any(key not in trial.index for key in keys):
             continue
         moved = Piece.of(trial, [trial.index[key] for key in keys])
-        calls = (call for unit in moved.units for call in trial.units[unit].calls)
         if keys[0] in ordered:
             hot.append(moved if trial.veneers.pooled else _with_own_veneers(trial, moved))
-        elif all(c.veneer is None or (c.callee, c.entry) in pooled for c in calls):
-            cold.append(moved)  # Any other would add a veneer, which shifts the rest.
-    return hot, cold
+        else:
+            cold.append(moved)
+
+    held = {unit for piece in (*hot, pool) for unit in piece.units}
+    reached = {(c.callee, c.entry) for u in trial.units for c in u.calls if c.veneer in held}
+
+    def adds_veneer(piece: Piece) -> bool:  # That would shift what follows it.
+        calls = (call for unit in piece.units for call in trial.units[unit].calls)
+        return any(c.veneer is not None and (c.callee, c.entry) not in reached for c in calls)
+
+    return hot, [piece for piece in cold if not adds_veneer(piece)]
 
 
 def _slots(trial: Image, placed: Placed, start: int) -> tuple[Slot, ...]:
@@ -164,20 +174,6 @@ def _with_own_veneers(trial: Image, piece: Piece) -> Piece:
             end = align_up(trial.units[veneers[-1]].end + shift, align)
     return Piece(
         tuple(units), tuple(offsets), end, max(piece.align, align * (len(units) > len(piece.units)))
-    )
-
-
-def _precedence(trial: Image, pieces: Sequence[Piece]) -> frozenset[tuple[Piece, Piece]]:
-    """Pairs each piece that holds a veneer with the other callers, which must come after it."""
-    holders = {
-        unit: piece for piece in pieces for unit in piece.units if trial.units[unit].is_veneer
-    }
-    return frozenset(
-        (holders[call.veneer], piece)
-        for piece in pieces
-        for unit in piece.units
-        for call in trial.units[unit].calls
-        if call.veneer in holders and holders[call.veneer] is not piece
     )
 
 
