@@ -7,7 +7,7 @@ import numpy as np
 
 from pgo_tool.isa.base import OutOfReach
 from pgo_tool.model import Chain, Machine, Profile, UnitKey
-from pgo_tool.split.program import assemble_chain
+from pgo_tool.split.program import SplitProgram, assemble_chain
 from pgo_tool.split.source import Originals
 from pgo_tool.timing.data import replay_data
 
@@ -57,15 +57,20 @@ def with_immediates(
     return [changed(chain) if chain.unit in units else chain for chain in chains]
 
 
-def without_literals(profile: Profile, units: Collection[UnitKey]) -> Profile:
-    """The profile without the sampled loads from these units."""
-    workloads = []
+def without_built_words(profile: Profile, program: SplitProgram) -> Profile:
+    """The profile without the sampled loads that the copies spare. Those of jump tables and of
+    other literals stay, and count when code is chosen for fast memory."""
+    index, workloads = program.source.image.index, []
+    built = [
+        origin << 32 | each.source
+        for origin, fragment in zip(program.origins, program.fragments, strict=True)
+        for each in fragment.immediates
+    ]
     for workload in profile.workloads:
-        if (data := workload.data) and units:
-            is_gone = np.array(
-                [o.kind == "code" and o.key in units for o in data.objects], np.bool_
-            )
-            kept = ~is_gone[data.trace]
+        if (data := workload.data) and built:
+            holders = [index.get(o.key, -1) if o.kind == "code" else -1 for o in data.objects]
+            units = np.array(holders, np.int64)
+            kept = ~np.isin(units[data.trace] << 32 | data.offsets, built)
             data = replace(
                 data, trace=data.trace[kept], offsets=data.offsets[kept], steps=data.steps[kept]
             )

@@ -16,6 +16,10 @@ from pgo_tool.isa.thumb import encode
 from pgo_tool.pipeline.choice import candidates
 from pgo_tool.pipeline.plans import splitting
 from pgo_tool.pipeline.plans.splitting import read_source
+from pgo_tool.profile.attribute import attribute
+from pgo_tool.simulate.run import run_workloads
+from pgo_tool.split.immediates import without_built_words
+from pgo_tool.split.program import SplitProgram
 from pgo_tool.support.errors import FirmwareError
 
 SPLIT = "split = true"
@@ -296,6 +300,29 @@ def test_copies_build_the_constants_that_would_wait(firmware, monkeypatch, is_wr
         loading = subject.link([chain._replace(immediates=False) for chain in chains], fast=0.5)
         before = subject.run(loading).evidence
         assert (after.ticks, after.path) == (before.ticks, before.path)
+
+
+def test_a_copy_that_builds_its_constants_still_pays_for_its_jump_table(firmware):
+    cases = "".join(f"case {n}: return value * {2 * n + 3} ^ 0x1234567{n};" for n in range(8))
+    firmware.source(
+        "main.c",
+        f"APART unsigned pick(unsigned n, unsigned value) {{ switch (n) {{ {cases} }} return 0; }}"
+        "int main(void) { unsigned v = 1; for (int i = 0; i < 8; i++) v = pick(i, v); show(v); }",
+    )
+    firmware.configure(target=TARGET + "data-cache = { size = 256, ways = 2, line = 32 }")
+    subject = Subject(firmware)
+    project, chain = subject.project, subject.chain("pick")._replace(immediates=True)
+    runs = run_workloads(project.board, project.config.workloads, True)
+    profile = attribute(project.image, runs, [1.0], project.objects)
+
+    def offsets_read(profile):
+        data = profile.workloads[0].data
+        return set(data.offsets[data.trace == [o.key for o in data.objects].index(chain.unit)])
+
+    spared = without_built_words(profile, SplitProgram(subject.source, [chain], frozenset()))
+
+    (table,) = (block.end for block in subject.flow("pick").blocks.values() if block.cases)
+    assert offsets_read(profile) > offsets_read(spared) == set(range(table, table + 8))
 
 
 def test_a_wrong_exit_that_no_workload_takes_fails_the_link(sparse, monkeypatch):

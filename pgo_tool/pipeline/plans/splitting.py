@@ -20,7 +20,7 @@ from pgo_tool.project.audit.copy_doubts import copy_doubts
 from pgo_tool.project.program import Project
 from pgo_tool.relink.link import Linked, LinkFailed, relink
 from pgo_tool.split.choice import choose_chains
-from pgo_tool.split.immediates import waiting_for_literals, with_immediates, without_literals
+from pgo_tool.split.immediates import waiting_for_literals, with_immediates, without_built_words
 from pgo_tool.split.program import SplitProgram
 from pgo_tool.split.routing import SLOW, Routed
 from pgo_tool.split.source import Originals
@@ -40,7 +40,7 @@ class HotPaths:
 
     def __init__(self, image: Image, profile: Profile, slow: Memory, machine: Machine) -> None:
         self._waiting = waiting_for_literals(profile, machine)
-        self._profile = without_literals(profile, self._waiting)
+        self._profile = profile
         self.slow, self._cache = slow, slow.cache or _WITHOUT_CACHE
         served = slow.span.holds_each(np.array([unit.address for unit in image.units], np.int64))
         self._epochs = epochs_in(plain_traffic(profile), served, self._cache)
@@ -56,7 +56,7 @@ class HotPaths:
         return with_immediates(source, chains, self._waiting)
 
     def profile_of(self, program: SplitProgram) -> Profile:
-        return translate(program, self._profile, self._steps)
+        return translate(program, without_built_words(self._profile, program), self._steps)
 
 
 def hot_paths(project: Project, profile: Profile | None) -> HotPaths | None:
