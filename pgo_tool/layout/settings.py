@@ -39,9 +39,9 @@ class ConflictSettings(NamedTuple):
     """Shorter lines are searched in groups, as long as this many sets remain."""
     direct_mapped_steps: tuple[float, ...] = (0.9, 0.1)
     """What the first and the second other line in its set add to the chance that a line misses."""
-    lru_steps: tuple[float, ...] = (0.2, 0.7, 0.1)
+    lru_steps: tuple[float, ...] = (0.35, 0.6, 0.05)
     """The same for one line fewer than the cache has ways, for as many, and for one more."""
-    other_steps: tuple[float, ...] = (0.2, 0.5, 0.3)
+    other_steps: tuple[float, ...] = (0.35, 0.45, 0.2)
     unsampled_miss_rates: tuple[float, ...] = (0.0, 0.05, 0.5, 1.0)
     """For short, middling, long and still longer reuse intervals of which there is no sample."""
     longest_rest: int = 3
@@ -69,6 +69,8 @@ class SelectionSettings(NamedTuple):
     """Of the misses of a function's line, those that its veneer's line keeps."""
     far_call_weight: float = 0.3
     """On input that we did not see, misses multiply and calls do not."""
+    foreign_miss_rates: tuple[float, ...] = (0.003, 0.03, 0.1, 0.0)
+    """For each length of reuse interval, how often another job's code will evict the line."""
     most_sets: int = 8192
     """A visit prices each set, and a choice needs no finer a picture than this."""
 

@@ -71,8 +71,12 @@ def sample_reuse(
     depths: tuple[int, int, int],
     settings: Settings,
     seed: int,
+    certain_rates: tuple[float, ...] = (0.0,) * (_STRATA + 1),
 ) -> Reuse:
-    """Walks the trace twice: to count the reuses in each of the strata, and to sample them."""
+    """Walks the trace twice: to count the reuses in each of the strata, and to sample them.
+
+    In each stratum, reuses also miss at its `certain_rates`, wherever the lines are.
+    """
     item, start = (
         grouping.item[traffic.units],
         grouping.offset[traffic.units] + traffic.blocks.start,
@@ -117,7 +121,7 @@ def sample_reuse(
     return Reuse(
         np.searchsorted(keys >> 32, np.arange(grouping.item_count + 1)),
         keys & 0xFFFFFFFF,
-        unsampled,
+        unsampled + totals @ np.array(certain_rates),
         np.r_[0, np.cumsum((quota > 0).sum(axis=1))],
         totals[quota > 0] / row_quota,
         *entries,

@@ -68,7 +68,8 @@ def model_misses(
     # An interval grows shorter as its code moves out, so the samples must reach that much deeper.
     fast_lines = sum(room.size for room in timing.machine.fast.values()) // shape.line
     depths = strata(shape, 2 * (shape.size // shape.line) + fast_lines)
-    reuse = sample_reuse(traffic, grouping, shape.line, depths, settings, seed=1)
+    rates = settings.selection.foreign_miss_rates
+    reuse = sample_reuse(traffic, grouping, shape.line, depths, settings, 1, rates)
 
     prices, starts = np.zeros(len(pieces)), addresses[[piece.units[0] for piece in pieces]]
     for other in cache.memories:
