@@ -843,7 +843,7 @@ class DataDecision(NamedTuple):
     """Why an object is in a fast memory or left out."""
 
     ground: Literal[
-        "pinned", "priority", "stored", "gain", "held", "too-large", "outbid", "no-gain"
+        "pinned", "priority", "stored", "deadline", "gain", "held", "too-large", "outbid", "no-gain"
     ]
     memory: str
     gain: float = 0.0

@@ -75,6 +75,7 @@ def _why_moved(each: DataObject, decision: DataDecision | None) -> str:
         rate = decision.gain / each.size
         return f"it saves an estimated {decision.gain:,.0f} cycles, or {rate:,.1f} for each byte"
     asked = {"pinned": "[layout] pin names it", "priority": "the priority file puts it there"}
+    asked["deadline"] = "a call that would miss its deadline waits for it"
     return asked.get(decision.ground, "the stored plan has it")
 
 

@@ -7,10 +7,10 @@ from msgspec import structs
 
 from pgo_tool.elf.names import readable
 from pgo_tool.layout.deadlines import waits_by_unit
-from pgo_tool.model import CallPath, Run, Timed, WorstCase
+from pgo_tool.model import CallPath, Run, Span, Timed, WorstCase
 from pgo_tool.project.program import Job, Project
 from pgo_tool.relink.link import Linked
-from pgo_tool.report.result import DeadlineResult, HandlerResult, Load, Result
+from pgo_tool.report.result import DeadlineResult, HandlerResult, Load, ObjectResult, Result
 from pgo_tool.report.sentences import clause
 from pgo_tool.simulate.time_spent import Functions
 from pgo_tool.support.wording import counted
@@ -43,7 +43,8 @@ def with_worst_cases(
     deadlines = []
     for deadline in config.deadlines:
         case, limit = cases[Timed(deadline.function, False)], deadline.limit(config.simulator.clock)
-        why = list(_obstacles(job, linked, case.paths[0], limit)) if case.cycles > limit else []
+        obstacles = _obstacles(job, linked, result.objects, case.paths[0], limit)
+        why = list(obstacles) if case.cycles > limit else []
         deadlines.append(DeadlineResult(deadline.function, limit, 0, case.cycles, case.calls, why))
     workloads = [
         structs.replace(workload, load=Load(0, _load(run)))
@@ -83,7 +84,9 @@ def _original(name: str) -> str:
     return name.partition(".pgo.")[0].removesuffix(".early")
 
 
-def _obstacles(job: Job[Project], linked: Linked, path: CallPath, limit: int) -> Iterator[str]:
+def _obstacles(
+    job: Job[Project], linked: Linked, objects: Sequence[ObjectResult], path: CallPath, limit: int
+) -> Iterator[str]:
     image, machine = linked.image, job.program.machine
     waits = waits_by_unit(image, path)
     data: Counter[str] = Counter()
@@ -96,6 +99,7 @@ def _obstacles(job: Job[Project], linked: Linked, path: CallPath, limit: int) ->
     parts += [f"{cycles:,} waiting for data in {name}" for name, cycles in data.most_common()]
     parts += [f"{path.skipped:,} waiting for time to pass"] * bool(path.skipped)
     yield f"Its worst call spends {', '.join(parts)}."
+    yield from _awaited_data(objects, path)
     if floor > limit:
         remedy = (
             "Give its data a fast memory" if floor - data.total() <= limit else "Make it do less"
@@ -111,6 +115,20 @@ def _obstacles(job: Job[Project], linked: Linked, path: CallPath, limit: int) ->
             yield f"It waits {cycles:,} cycles for {name}: {_why_slow(job, linked, index)}."
     may_split = job.program.isa.can_split and not job.program.config.layout.split and machine.fast
     yield f"Give that code fast memory{', try split = true' * bool(may_split)}, or raise the limit."
+
+
+def _awaited_data(objects: Sequence[ObjectResult], path: CallPath) -> Iterator[str]:
+    """An object has a reason only if some memory holds its kind."""
+    addresses, cycles = path.data.T
+    waits = [
+        (int(cycles[Span(at, at + each.size).holds_each(addresses)].sum()), each)
+        for each in objects
+        if each.why and each.optimized
+        for at in [each.optimized.address]
+    ]
+    for total, each in sorted(waits, key=lambda pair: -pair[0])[:_LISTED_OBSTACLES]:
+        if total:
+            yield f"It waits {total:,} cycles for {readable(each.name)}: {each.why}."
 
 
 def _why_slow(job: Job[Project], linked: Linked, index: int) -> str:

@@ -487,6 +487,14 @@ def test_data_that_a_late_call_waits_for_goes_first(project):
     configure(project, f'release = ["reset_handler"]\n{deadline(limit)}', fast="", length="1100")
     project.link()
     assert moved(project) == {"seldom"}
+    assert why(project, "seldom") == "a call that would miss its deadline waits for it"
+
+    excluded = f'release = ["reset_handler"]\nexclude = ["seldom"]\n{deadline(limit)}'
+    configure(project, excluded, fast="", length="1100")
+    said = project.refused(1)
+    waited = re.search(r"It waits (\d+) cycles for seldom: .*exclude names it\.", said)
+    assert waited
+    assert int(waited[1]) >= 100
 
 
 def test_a_priority_file_places_the_data_again_without_a_workload(project):

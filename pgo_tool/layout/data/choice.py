@@ -81,21 +81,25 @@ def choose_data(
         members = [objects[index] for index in np.flatnonzero(chosen).tolist()]
         areas += arrange(memory.name, memory.data_room.start, members, stack)
 
-        left = gains.of(memory, moved)
+        left = gains.of(memory, moved) - gains.for_deadlines
+        values = values - gains.for_deadlines
         for index in np.flatnonzero(is_taken & (gains.is_used | chosen)).tolist():
             if chosen[index]:
                 ground = asked[index].ground if index in asked else "gain"
+                ground = "deadline" if ground == "gain" and gains.for_deadlines[index] else ground
                 gain = max(float(values[index]), 0)
                 decisions[keys[index]] = DataDecision(ground, memory.name, gain)
             elif keys[index] not in decisions:
                 fits = weights[index] <= room
                 decision = DataDecision("held", memory.name, max(float(left[index]), 0))
-                decisions[keys[index]] = _left_out(decision._replace(reason=against[index]), fits)
+                decisions[keys[index]] = _left_out(
+                    decision._replace(reason=against[index]), fits, bool(gains.for_deadlines[index])
+                )
     return DataPlan(tuple(areas), decisions=decisions)
 
 
-def _left_out(held: DataDecision, fits: bool) -> DataDecision:
-    if not held.gain:
+def _left_out(held: DataDecision, fits: bool, is_awaited: bool) -> DataDecision:
+    if not (held.gain or is_awaited):
         return held._replace(ground="no-gain")
     if not fits:
         return held._replace(ground="too-large")

@@ -49,8 +49,8 @@ def described(choice: Choice, facts: Audit, swept: Swept, advice: Notes) -> Opti
     job, chosen, data = choice
     linked, runs = chosen.linked, chosen.verified_runs
     result = describe_result(job, linked, runs, chosen.proved)
-    result = with_worst_cases(result, job, linked, runs)
     result, of_data = with_data_reasons(result, job, linked, data.decisions)
+    result = with_worst_cases(result, job, linked, runs)
     doubts = held_back_notes(job, linked, result, swept.sweep, bounds_checks(job.program, facts))
     result = structs.replace(result, sweep=swept.rows, splits=swept.partitions)
     return Optimized(job, chosen, result, (*job.notes, *chosen.notes, *doubts, *of_data, *advice))
