@@ -163,6 +163,16 @@ def test_a_wrong_deadline_is_named_with_its_line(timed, function, limit, problem
     assert problem in message and "pgo.toml:" in message
 
 
+def test_a_deadline_gives_fast_memory_to_the_idle_code_that_it_runs(timed):
+    limit = worst_of_plain_layout(timed) - 40
+    configure(timed, f"cycles = {limit}", 'idle = ["filter", "steer", "spin"]')
+
+    timed.link()
+
+    assert is_fast(timed, "filter") or is_fast(timed, "steer")
+    assert not is_fast(timed, "spin")
+
+
 def test_idle_code_earns_nothing_and_the_report_gates_on_load_and_worst_case(timed):
     timed.edit_source("sink++;", "{ unsigned v = sink; STEPS(500) STEPS(520) sink = v + 1; }")
     configure(timed)

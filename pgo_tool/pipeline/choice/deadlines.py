@@ -8,6 +8,7 @@ from pgo_tool.config.tables import TomlFile
 from pgo_tool.layout.deadlines import code_on, cover
 from pgo_tool.model import Goal, Run, Timed
 from pgo_tool.model.notes import LayoutUnused
+from pgo_tool.model.reasons import Cause
 from pgo_tool.pipeline.choice.candidates import (
     Candidate,
     baseline,
@@ -112,7 +113,14 @@ def _steered(job: Job[Project], aims: Limits) -> tuple[Job[Project], Mapping[Tim
         )
         for s, aim in aims.items()
     ]
-    rules = replace(rules, goals=tuple(goals))
+    timed = {unit for goal in goals for unit in code_on(project.image, goal.paths)}
+    # What a scheduler spins on, such as the clock, is work where a timed call runs it.
+    excluded = {
+        unit: why
+        for unit, why in rules.excluded.items()
+        if why.cause is not Cause.IDLE or unit not in timed
+    }
+    rules = replace(rules, goals=tuple(goals), excluded=excluded)
     needed, predicted = cover(project.image, project.machine, rules)
     spare = _never_run(job, [goal for goal in goals if goal.is_binding])
     preferred = tuple(dict.fromkeys([*needed, *rules.preferred]))
