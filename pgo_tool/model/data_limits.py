@@ -28,6 +28,8 @@ class DataLimits:
     anchored: Mapping[UnitKey, Reason] = field(default_factory=dict)
     """The variables that keep their addresses if they stay, and leave a hole if they go. A buffer
     whose cache lines are cleaned or invalidated then gets no new neighbours."""
+    needs_no_cache: Mapping[UnitKey, Reason] = field(default_factory=dict)
+    """The variables that may only go to a memory without wait states, which no cache is before."""
 
     def against_moving(self, key: UnitKey, memory: Memory) -> Reason | None:
         """Why an object may not go to another memory."""
@@ -35,6 +37,7 @@ class DataLimits:
             self.fixed.get(key)
             or (self.stays_above.get(key) if memory.span.start < self.stack_top else None)
             or (None if memory.dma else self.needs_dma.get(key))
+            or (self.needs_no_cache.get(key) if memory.has_wait_states else None)
         )
 
     def against_ordering(self, key: UnitKey) -> Reason | None:

@@ -149,6 +149,10 @@ class AddressFlow:
         """Each call's instruction, with each function that it is known to lead to."""
         return {(call.site, callee) for call, callee in self._linked if callee >= 0}
 
+    @property
+    def call_targets(self) -> set[tuple[int, Value]]:
+        return {(call.site, call.target) for call in self._calls}
+
     def solve(self) -> None:
         self.sets.solve(self._on_escape)
 
@@ -233,6 +237,8 @@ class AddressFlow:
             nodes = self._results[callee] if is_direct else self._own_results[site]
             self._calls[_Call(site, function, tuple(state), target, nodes, is_tail)] = None
             results = [(node, 0) for node in nodes]
+        if is_direct and "longjmp" in self._names[callee]:  # It returns that from another call.
+            sets.lose(given[1], Escape("lost", site))
         rest = NUMBER
         if is_direct and self._names[callee].startswith("__aeabi_"):  # As a long remainder.
             for value in given:

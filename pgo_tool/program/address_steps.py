@@ -30,6 +30,8 @@ _OTHER, _ADD, _SUBTRACT, _SHIFT, _MERGE = range(Op.LOAD)
 _CALL, _RETURN, _TRAP = int(Op.CALL), int(Op.RETURN), int(Op.TRAP)
 _LOAD, _STORE, _COMPARE, _SPECIAL = map(int, (Use.LOAD, Use.STORE, Use.COMPARE, Use.SPECIAL))
 _LARGEST_ALIGNMENT_TEST = 0x7F
+_SMALLEST_MEMORY = 1 << 16
+"""A smaller number in a comparison is no test of which memory a pointer is in."""
 _FOLDED_INDEX = 8
 """In `array[i + 1]`, the index may be negative."""
 _LANDING = -1
@@ -359,6 +361,7 @@ class FunctionRun:
             result = self._shifted(base, step.addend)
         elif op == _MERGE:
             result = self._merged(base, step.other, step.addend)
+            self._note_mask(index, result, step.other)
         else:
             result = plus(base, constant(step.addend)[1]) if step.addend else base
             if step.other != ZERO:
@@ -395,12 +398,20 @@ class FunctionRun:
                 if not (is_product_and_sum and register in added):
                     result = sets.mix(result, state[register])
             result = self._sum(state[added[0]], result) if is_product_and_sum else result
+            if step.use == Use.SHIFT_RIGHT and step.number % 8:  # Other shifts pick out bytes.
+                self._note_mask(index, result, -1 << step.number)
         for register in written:
             state[register] = result
 
+    def _note_mask(self, index: int, result: Value, kept: int) -> None:
+        """To keep only the high bits of an address is to ask which memory it is in."""
+        if result[0] != UNKNOWN and kept and not kept % _SMALLEST_MEMORY:
+            self._seen.comparisons.add((index, result, constant(kept), False))
+
     def _compare(self, index: int, step: Step, state: State) -> None:
-        if step.left >= 0 and step.right >= 0:
-            left, right = state[step.left], state[step.right]
+        if step.left >= 0 and (step.right >= 0 or step.number >= _SMALLEST_MEMORY):
+            left = state[step.left]
+            right = state[step.right] if step.right >= 0 else constant(step.number)
             if left[0] != UNKNOWN or right[0] != UNKNOWN:
                 self._seen.comparisons.add((index, left, right, self._program.is_ordered[index]))
 

@@ -61,10 +61,14 @@ def observations_of(runs: Sequence[Run], disturbed: Sequence[DisturbedRun]) -> l
 
 
 def watched_registers(project: Project) -> list[Span]:
-    """The registers that set fast memory up, protect it or enable interrupts."""
+    """The registers that set fast memory up, protect it or enable interrupts. Where data may move,
+    also the first byte of each RAM with variables, from which a scan of them would start."""
     controls = memory_controls(project.machine.cpu, project.config.simulator)
     interrupts = project.isa.interrupt_switches
-    return [*(control.registers for control in controls), *interrupts, mpu.REGISTERS]
+    variables = [s.address for s in project.elf.sections if s.allocated and s.writable]
+    regions = (project.regions or {}).values() if project.machine.for_data else ()
+    origins = [Span(r.start, r.start + 1) for r in regions if any(map(r.holds, variables))]
+    return [*(control.registers for control in controls), *interrupts, mpu.REGISTERS, *origins]
 
 
 def free_parts(project: Project) -> dict[str, Span]:

@@ -60,6 +60,9 @@ _CAUSES = {
     Cause.REACHED_AT_ALIAS: "{} works out a second address for it, as for a bit band",
     Cause.WRITTEN_IN_FLASH: "{} may program it in flash",
     Cause.IN_MPU_REGION: "{} may give its memory rights or a cache policy of its own",
+    Cause.FETCHED_AS_CODE: "{} has the core fetch code or vectors from it",
+    Cause.ADDRESS_TESTED: "{} may test which memory it is in",
+    Cause.NEEDS_ITS_CACHE_POLICY: "DMA may be given it, and it would be cached otherwise there",
     Cause.KNOWS_STACK: "{} uses the stack's bounds",
     Cause.HEAP_MEETS_STACK: "{} compares the stack pointer with the heap, which must stay below",
     Cause.LENDS_STACK: "an address in the frame of {} cannot be followed, so DMA may be given it",
@@ -92,12 +95,14 @@ _RELEASED_BY_SUBJECT = (
     Cause.DELAY,
     Cause.BOUNDS_CHECKED,
     Cause.EXPORTED,
+    Cause.ADDRESS_TESTED,
     Cause.KNOWS_STACK,
     Cause.HEAP_MEETS_STACK,
 )
 _RELEASED_BY_PIN = (
     *(Cause.ADDRESS_STORED, Cause.ADDRESS_IN_DATA, Cause.NOT_FOLLOWED),
     *(Cause.REACHED_THROUGH_NEIGHBOUR, Cause.REACHED_THROUGH_BOUNDS),
+    Cause.NEEDS_ITS_CACHE_POLICY,
 )
 _OMISSIONS: dict[n.Omission, str] = {
     "name": "the format cannot spell their names",

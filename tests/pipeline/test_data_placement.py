@@ -230,7 +230,7 @@ def test_a_plan_replays_its_data(project):
 
 
 def test_output_that_depends_on_an_address_falls_back_on_code(project):
-    project.edit_source("    show(", "    show(9 * ((unsigned)sums >> 28));\n    show(")
+    project.edit_source("    show(", "    show(9 * ((unsigned)sums >> 24));\n    show(")
 
     said = project.link()
 

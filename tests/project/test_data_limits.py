@@ -58,6 +58,12 @@ miss-cycles = 8
 [[memory]]
 name = "RAM"
 miss-cycles = 4
+[[memory]]
+name = "DTCM"
+kind = "ram"
+origin = 0x20000000
+length = "64K"
+holds = ["variables"]
 [layout]
 """
 DTCM = Memory("DTCM", Span(0x20000000, 0x20010000))
@@ -71,6 +77,8 @@ STAYING = {
     "maintained": Cause.CACHE_MAINTAINED,
     "aliased": Cause.REACHED_AT_ALIAS,
     "programmed": Cause.WRITTEN_IN_FLASH,
+    "tested": Cause.ADDRESS_TESTED,
+    "fetched": Cause.FETCHED_AS_CODE,
     "region": Cause.IN_MPU_REGION,
 }
 
@@ -120,8 +128,9 @@ def test_each_object_has_the_limit_that_its_name_says(build):
     assert {limits.against_moving(key, WITH_DMA) for key in for_dma.values()} == {None}
     assert {n: why for n, key in free.items() if (why := limits.against_moving(key, DTCM))} == {}
     for prefix, cause in STAYING.items():
-        reasons = [limits.against_moving(key, WITH_DMA) for key in named(keys, prefix).values()]
-        assert {reason and reason.cause for reason in reasons} == {cause}, prefix
+        reasons = {n: limits.against_moving(k, WITH_DMA) for n, k in named(keys, prefix).items()}
+        assert reasons
+        assert [name for name, why in reasons.items() if not why or why.cause != cause] == []
 
 
 @pytest.mark.parametrize(
@@ -132,8 +141,9 @@ def test_each_object_has_the_limit_that_its_name_says(build):
         ("memset(_sbss, 0, input)", True, False),
         ("extern word _srodata[]; output = (word *)input >= _srodata", False, True),
         ("extern word end[]; start(end)", False, False),
+        ("output = add_up((word *)0x24000000, input)", True, False),
     ],
-    ids=["root-scan", "range-check", "second-clear", "constants", "heap"],
+    ids=["root-scan", "range-check", "second-clear", "constants", "heap", "from-origin"],
 )
 def test_bounds_hold_their_data_if_more_than_start_up_uses_them(
     extra, variables_stay, constants_stay
@@ -176,6 +186,14 @@ def test_the_stack_stays_if_code_depends_on_its_place(extra, without_dma, with_d
     limits, _ = limits_of(extra=extra)
     reasons = (limits.against_moving(STACK, memory) for memory in (DTCM, WITH_DMA))
     assert [reason and reason.cause for reason in reasons] == [without_dma, with_dma]
+
+
+def test_a_buffer_for_dma_goes_behind_no_cache_if_the_firmware_maintains_that():
+    limits, keys = limits_of()
+    cached = Memory("OCRAM", DTCM.span, miss_cycles=2, dma=True)
+    reason = limits.against_moving(keys["dma_direct"], cached)
+    assert reason == (Cause.NEEDS_ITS_CACHE_POLICY, "")
+    assert limits.against_moving(keys["free_counter"], cached) is None
 
 
 def test_release_lifts_a_doubt_but_not_the_project_s_own_choice():

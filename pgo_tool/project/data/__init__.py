@@ -9,11 +9,14 @@ from pgo_tool.model.data_limits import DataLimits
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.program.points_to import UNKNOWN
 from pgo_tool.project.data.addresses import Followed
-from pgo_tool.project.data.bounds import Bounds, neighbours
+from pgo_tool.project.data.bounds import Bounds, neighbours, scanned_from_origin
 from pgo_tool.project.data.hardware import (
     bound_to_memory,
+    fetched_as_code,
     fixed_addresses,
+    sets_cache_policy,
     sharing_cleaned_lines,
+    tested_for_memory,
     told_to_hardware,
 )
 from pgo_tool.project.data.placed import why_inseparable, why_placed
@@ -38,11 +41,13 @@ def data_limits(project: Project, facts: Audit, runs: Sequence[Run]) -> DataLimi
     bounds = Bounds(followed, start_up, ordinary)
     anchors = list(fixed_addresses(followed, facts, runs, ordinary))
     merged = [r for r, why in inseparable.items() if why.cause is Cause.MERGED_BY_LINKER]
-    doubts = _first([*neighbours(followed, merged), *bounds.covered()])
+    scanned = scanned_from_origin(followed, start_up, facts)
+    doubts = _first([*neighbours(followed, merged), *bounds.covered(), *scanned])
     followed.solve([*doubts, *(r for span, _ in anchors for r in followed.between(*span))])
     followed.lose_unread()
 
     more = [*bound_to_memory(followed), *told_to_hardware(followed, facts)]
+    more += [*fetched_as_code(followed), *tested_for_memory(followed)]
     doubts = _first([*doubts.items(), *more, *start_up.early_data(bounds.preparing)])
     escapes = {region: _why_escaped(followed, region) for region in followed.sets.escaped}
     # DMA shares cache lines with its buffer's neighbours, which do not matter to a constant.
@@ -73,9 +78,13 @@ def data_limits(project: Project, facts: Audit, runs: Sequence[Run]) -> DataLimi
     anchored = {
         r: Reason(Cause.BELOW_ANCHORED, followed.name(r)) for r in sharing_cleaned_lines(followed)
     }
-    return DataLimits(
-        fixed, needs_dma, by_key(in_order), above, project.boot.stack or 0, by_key(anchored)
-    )
+    minds_cache = bool(anchored) or sets_cache_policy(followed, facts, runs)
+    lent = (r for r in escapes if minds_cache and r in objects and objects[r].kind == "variables")
+    uncached = by_key(dict.fromkeys(lent, Reason(Cause.NEEDS_ITS_CACHE_POLICY)))
+    if minds_cache and _STACK in needs_dma and _STACK.section not in project.config.layout.pin:
+        uncached[_STACK] = Reason(Cause.NEEDS_ITS_CACHE_POLICY)
+    top = project.boot.stack or 0
+    return DataLimits(fixed, needs_dma, by_key(in_order), above, top, by_key(anchored), uncached)
 
 
 def _by_region(followed: Followed) -> dict[int, DataObject]:

@@ -15,7 +15,6 @@ from pgo_tool.program.address_flow import Addresses, AddressFlow
 from pgo_tool.program.address_steps import constant
 from pgo_tool.program.flow import positions
 from pgo_tool.program.points_to import (
-    ANY,
     FIRST_REGION,
     MIXED,
     NUMBER,
@@ -117,6 +116,10 @@ class Followed:
     @property
     def calls(self) -> set[tuple[int, int]]:
         return self._code_flow.calls
+
+    @property
+    def call_targets(self) -> set[tuple[int, Value]]:
+        return self._code_flow.call_targets
 
     def functions_at(self, pointers: Iterable[int]) -> set[int]:
         starts = map(self.project.isa.code_address, pointers)
@@ -251,5 +254,6 @@ class Followed:
 
 
 def _offset(target: int, section: InputSection) -> int:
+    """A compiler may fold the step to an alias of the memory into the relocation."""
     offset = constant(target - section.address)[1]
-    return offset if abs(offset) < 1 << 24 else ANY
+    return offset if abs(offset) < _AREA else MIXED

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import product
 
 from pgo_tool.model import Span
+from pgo_tool.model.audit import Audit
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.program.dataflow_values import LEAST_ADDRESS
 from pgo_tool.program.points_to import UNKNOWN, VARYING, Value
@@ -145,6 +146,22 @@ class Bounds:
 
     def _within(self, span: Span) -> list[int]:
         return self._ordinary[slice(*(bisect_left(self._addresses, edge) for edge in span))]
+
+
+def scanned_from_origin(
+    followed: Followed, start_up: StartUp, facts: Audit
+) -> Iterator[tuple[int, Reason]]:
+    """The variables that more than start-up reaches from the number at which their RAM starts."""
+    flow = followed.flow
+    for access in facts.accesses:
+        memory = followed.memory_around(access.start)
+        if access.unit is None or access.symbol or access.start != memory.start:
+            continue
+        function = start_up.function_of[int(flow.address.searchsorted(access.site))]
+        if function not in start_up.once and not followed.project.releases(access.user):
+            reason = Reason(Cause.REACHED_THROUGH_BOUNDS, access.user)
+            for region in followed.between(access.start, access.end or memory.end):
+                yield from [(region, reason)] * followed.sets.regions[region].is_writable
 
 
 def neighbours(followed: Followed, merged: Collection[int]) -> Iterator[tuple[int, Reason]]:

@@ -13,6 +13,7 @@ from pgo_tool.simulate.cpus.cortex_m import mpu
 
 _MAINTENANCE_BY_ADDRESS = (0xE000EF58, 0xE000EF5C, 0xE000EF64, 0xE000EF68, 0xE000EF70)
 """ICIMVAU, DCIMVAC, DCCMVAU, DCCMVAC and DCCIMVAC, from CMSIS's core_cm7.h."""
+_VTOR = 0xE000ED08
 _FEW = 4
 _PAGE = 256
 """A constant that is aligned thus may be a page of flash that the firmware erases."""
@@ -83,6 +84,42 @@ def bound_to_memory(followed: Followed) -> Iterator[tuple[int, Reason]]:
         is_page = is_constant and not (section.address % _PAGE or section.size % _PAGE)
         if is_page and followed.referents.alignment(section) >= _PAGE:
             yield region, Reason(Cause.WRITTEN_IN_FLASH, "the firmware")
+
+
+def fetched_as_code(followed: Followed) -> Iterator[tuple[int, Reason]]:
+    """Data that is called, or that becomes the vector table. A CCM serves neither."""
+    tables = ((site, value) for site, to, value in _stores_to_registers(followed) if to == _VTOR)
+    for site, (node, _) in sorted({*followed.call_targets, *tables}):
+        regions = followed.sets.regions_of((node, 0))
+        if all(map(followed.is_data, regions)):
+            reason = Reason(Cause.FETCHED_AS_CODE, followed.flow.name(site))
+            yield from ((region, reason) for region in sorted(regions))
+
+
+def tested_for_memory(followed: Followed) -> Iterator[tuple[int, Reason]]:
+    """The objects whose addresses are held against a memory's, as by an `is_in_flash`."""
+    project, sets = followed.project, followed.sets
+    memories = [*(project.regions or {}).values(), *(m.span for m in project.machine.memories)]
+    for site, left, right, is_ordered in sorted(followed.seen.comparisons):
+        for (node, offset), other in (left, right), (right, left):
+            own = sets.regions_of((node, 0))
+            number = other[1] & 0xFFFFFFFF if other[0] == UNKNOWN and other[1] < VARYING else 0
+            is_place = number >= LEAST_ADDRESS and any(a <= number <= b for a, b in memories)
+            is_place |= other[0] in followed.bounds and other[0] not in own
+            is_masked = offset == MIXED and number and UNKNOWN not in own
+            if is_masked or (is_ordered and is_place):
+                reason = Reason(Cause.ADDRESS_TESTED, followed.flow.name(site))
+                if not project.releases(reason.subject):
+                    yield from ((r, reason) for r in sorted(filter(followed.is_data, own)))
+
+
+def sets_cache_policy(followed: Followed, facts: Audit, runs: Sequence[Run]) -> bool:
+    """Whether the firmware may keep some RAM out of the data cache."""
+    has_regions = any(run.memory_use.regions for run in runs) or any(
+        access.is_store and mpu.BASE <= access.start < mpu.REGISTERS.end
+        for access in facts.accesses
+    )
+    return has_regions and followed.project.machine.data_cache is not None
 
 
 def fixed_addresses(

@@ -145,14 +145,28 @@ word script_named = 1, early_clock = 16, maintained_buffer[64], region_guard[8];
 const word free_early_constant[2] = {3, 4};
 extern word neighbour_first[], neighbour_low[], neighbour_high[];
 
-word aliased_bits, aliased_past_cache[4];
+word aliased_by_a_sum[4], aliased_bits, aliased_past_cache[4];
 const word programmed_setting[2] = {1}, programmed_page[64] __attribute__((aligned(256))) = {1};
 APART void program(const word *to, word value) { AT(to) = value; }
 
+const word tested_above[4] = {1}, tested_in_range[4] = {2}, tested_by_bound[4] = {3};
+word tested_by_mask[4], fetched_routine[4], fetched_vectors[16];
+APART void if_in_ram(const void *it) { if ((word)it >= 0x24000000) output = 1; }
+APART void if_in_flash(const void *it) { if ((word)it - 0x08000000 < 0x60000) output = 2; }
+APART void if_on_heap(const void *it) { extern word end[]; if ((word *)it >= end) output = 3; }
+APART void if_in_sram(const void *it) { if (((word)it & 0xfff00000) == 0x24000000) output = 4; }
+
+APART void run_routine(void) { ((void (*)())((word)fetched_routine | 1))(0, 0, 0, 0, 0, 0, 0, 0); }
+
 APART void staying(void)
 {
+    if_in_ram(tested_above), if_in_flash(tested_in_range);
+    if_on_heap(tested_by_bound), if_in_sram(tested_by_mask);
+    run_routine();
+    AT(0xe000ed08) = (word)fetched_vectors;
     AT(0x22000000 + ((word)&aliased_bits - 0x20000000) * 32 + 12) = 1;
     output = AT((word)aliased_past_cache | 0x10000000);
+    output = AT((word)aliased_by_a_sum + 0x10000000);
     program(programmed_setting, input);
     AT(0x40022014) = (word)programmed_page;
     output = attribute_kept + attribute_in_disguise + script_named + early_clock;
