@@ -23,6 +23,7 @@ def peripheral_kinds() -> Raw:
     return _read(_FOLDER / "peripherals" / "kinds.toml")
 
 
+@cache
 def listed_chips() -> dict[str, str]:
     """The chips that a file describes alone, each with the name of that file."""
     return {chip: name for name, table in _files().items() for chip in table.get("chips", ())}
@@ -30,8 +31,13 @@ def listed_chips() -> dict[str, str]:
 
 def family_of(number: str) -> str:
     """The file for a part of the database: of those that fit it, the one that inherits most."""
-    fitting = (name for name, t in _files().items() if re.match(t.get("parts", "$^"), number))
-    return max(fitting, key=lambda name: len(_lineage(name)))
+    return next(name for name, parts in _heirs_first() if parts.match(number))
+
+
+@cache
+def _heirs_first() -> list[tuple[str, re.Pattern[str]]]:
+    patterns = [(name, re.compile(t["parts"])) for name, t in _files().items() if "parts" in t]
+    return sorted(patterns, key=lambda pair: -len(_lineage(pair[0])))
 
 
 @cache

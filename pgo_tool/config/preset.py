@@ -173,11 +173,7 @@ def _length_at(origin: int, banks: Sequence[Bank], others: Sequence[int]) -> int
 
 def _peripherals(listed: Raw, interrupts: Mapping[str, int]) -> Iterator[tuple[str, Raw]]:
     """The simulator's entries for the family's peripherals. A part has those that can interrupt."""
-    numbers: dict[str, int] = {}
-    for vector, number in interrupts.items():  # Several share one, as in TIM1_UP_TIM10.
-        words = vector.lower().split("_")
-        runs = (words[i:j] for j in range(len(words) + 1) for i in range(j))
-        numbers |= {"_".join(run): number for run in runs}
+    numbers = {name: number for vector, number in interrupts.items() for name in _sharers(vector)}
     for kind_name, instances in listed.items():
         kind = peripheral_kinds()[kind_name]
         for name, instance in instances.items():
@@ -189,3 +185,10 @@ def _peripherals(listed: Raw, interrupts: Mapping[str, int]) -> Iterator[tuple[s
                 own |= {key: base + offset for key, offset in kind["offsets"].items()}
                 own |= {"irq": irqs[0]} if kind["table"] == "uart" else {"irqs": irqs}
                 yield kind["table"], kind["keys"] | own
+
+
+@cache
+def _sharers(vector: str) -> list[str]:
+    """Each run of words in its name, since peripherals share vectors, as in TIM1_UP_TIM10."""
+    words = vector.lower().split("_")
+    return ["_".join(words[i:j]) for j in range(len(words) + 1) for i in range(j)]
