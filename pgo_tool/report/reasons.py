@@ -41,6 +41,7 @@ class Reasons:
         self._has_trained = weights @ old.instructions > 0
         self._old_misses, self._new_misses = weights @ old.misses, weights @ new.misses
         self._old_stalls = weights @ old.code_stall_cycles
+        self._has_stalls, self._all_heat = self._old_stalls.any(), self._heat.sum()
         self._new_stalls = weights @ new.code_stall_cycles
 
     def why(self, index: int, copies: Sequence[CopyPlace]) -> str:
@@ -159,7 +160,7 @@ class Reasons:
     def _cost_in_place(self, index: int) -> str:
         unit = self._units[index]
         memory = self._project.machine.memory_at(unit.address)
-        if not (memory and self._job.rules.algorithm == "O2" and self._old_stalls.any()):
+        if not (memory and self._job.rules.algorithm == "O2" and self._has_stalls):
             return f"This one {self._executes(index)}"
         stalls = self._stalls(index, self._new_misses[index], self._new_stalls[index])
         order = ", ordered to avoid conflicts," * bool(memory.cache and unit.key in self._ordered)
@@ -170,7 +171,7 @@ class Reasons:
         heat = self._heat[index]
         return (
             f"executes {counted(round(heat), 'instruction')}{self._scope} "
-            f"({share(heat, self._heat.sum())} of all), "
+            f"({share(heat, self._all_heat)} of all), "
             f"{figure(heat / self._units[index].size)} a byte"
         )
 
