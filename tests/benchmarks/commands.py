@@ -11,7 +11,7 @@ from pathlib import Path
 
 import programs
 from bench import CHIPS
-from link_speed import generated_program
+from link_speed import compile_bytecode, generated_program
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOL = [sys.executable, "-m", "pgo_tool"]
@@ -25,7 +25,11 @@ METER = """import os, sys
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
 print("", os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
-EDITED = "volatile int edits;\n__attribute__((constructor)) void edit(void) {{ edits = {}; }}\n"
+EDITED = """volatile int edits;
+__attribute__((noinline)) void unused(void) {{ __asm__(".rept {nops}\\nnop\\n.endr"); }}
+__attribute__((constructor)) void edit(void) {{ if (edits) unused(); edits = {constant}; }}
+"""
+EDITS = {"first build": (1, 2), "after a new constant": (2, 2), "after a new size": (2, 12)}
 SCONSTRUCT = """import os
 env = Environment(tools=["gcc", "gnulink"], ENV=os.environ, CC="arm-none-eabi-gcc")
 env.Append(CCFLAGS={cpu}, LINKFLAGS={flags}, LIBS=["m"])
@@ -109,8 +113,8 @@ def costs(folder):
         "CMake": ["cmake", "--build", "cmake"],
     }
     for system, words in builds.items():
-        for edits, when in enumerate(("first build", "after one edit"), 1):
-            (folder / "edited.c").write_text(EDITED.format(edits))
+        for when, (constant, nops) in EDITS.items():
+            (folder / "edited.c").write_text(EDITED.format(constant=constant, nops=nops))
             yield f"{system}, {when}", cost(words, folder)
     elf = "scons/fw.elf.pgo/baseline.elf"
     commands = {
@@ -145,6 +149,7 @@ def help_is_quick():
 
 
 def main(names, scratch):
+    compile_bytecode()
     met, columns = help_is_quick(), {}
     for index, name in enumerate(["small", *names]):  # The first round fills Numba's cache.
         folder = scratch / str(index)

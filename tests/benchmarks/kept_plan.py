@@ -5,7 +5,6 @@ Times are CPU seconds of the whole link step, with its linker.
 
 import json
 import os
-import random
 import re
 import shutil
 import subprocess
@@ -17,9 +16,14 @@ from statistics import mean
 
 import programs
 from bench import CHIPS
+from link_speed import compile_bytecode
 
 EDIT = '__asm__ volatile("nop.w; nop.w; nop.w; nop.w");'
-EDITS_OF_A_KIND = 2
+EDITED = (
+    *("db_getmetatable", "tonum"),  # These never run.
+    *("luaK_ret", "luaF_findupval", "lua_pushinteger", "luaL_addvalue"),
+    *("luaV_shiftl", "luaV_flttointeger"),  # These are inlined into the interpreter's loop.
+)
 FIGURES = "{} moved, {:.2f} s, {} modelled cycles;"
 
 
@@ -53,33 +57,28 @@ def moved(old, new):
     return len(both) - len(tails)
 
 
-def edits(built, report):
-    """Makes one edit at a time: to functions that never ran, that ran from flash, or from ITCM."""
+def edits(built):
+    """Makes one edit at a time, and gives the name of its function."""
     texts = {source: source.read_text() for source in built.sources}
     objects = [word for word in built.link if word.endswith(".o")]
-    left = dict.fromkeys([(False, "FLASH"), (True, "FLASH"), (True, "ITCM")], EDITS_OF_A_KIND)
-    for function in random.Random(2).sample(report["functions"], len(report["functions"])):
-        kind = bool(function["baseline"]["instructions"]), function["optimized"]["memory"]
-        opening = re.compile(rf"(?m)^\w.*\b{re.escape(function['name'])} \(.*\) \{{$")
-        found = [source for source, text in texts.items() if opening.search(text)]
-        if left.get(kind) and len(found) == 1:
-            left[kind] -= 1
-            edited = Path(found[0].name)
-            edited.write_text(opening.sub(rf"\g<0>{EDIT}", texts[found[0]]))
-            output = Path(objects[built.sources.index(found[0])])
-            original = output.read_bytes()
-            flags = [*built.compile_flags, f"-I{found[0].parent}"]
-            subprocess.run([built.cc, *flags, "-c", edited, "-o", output], check=True)
-            yield
-            output.write_bytes(original)
+    for name in EDITED:
+        opening = re.compile(rf"(?m)^\w.*\b{name} \(.*\) \{{$")
+        (source,) = (source for source, text in texts.items() if opening.search(text))
+        Path(source.name).write_text(opening.sub(rf"\g<0>{EDIT}", texts[source]))
+        output = Path(objects[built.sources.index(source)])
+        original = output.read_bytes()
+        flags = [*built.compile_flags, f"-I{source.parent}"]
+        subprocess.run([built.cc, *flags, "-c", source.name, "-o", output], check=True)
+        yield name
+        output.write_bytes(original)
 
 
 def main():
+    compile_bytecode()
     built = programs.build(programs.PROGRAMS["lua"])
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(shutil.copytree(built.folder, Path(scratch, "lua")))
         link(built.link, built, "")  # Fills Numba's cache.
-        first = link(built.link, built, "")[0]
         for layout in ("", "split = true"):
             old, plain = link(built.link, built, layout)
             filling, filled = (link(built.link, built, layout, "1G")[1] for _ in range(2))
@@ -89,13 +88,13 @@ def main():
             )
             shutil.copy("fw.elf.pgo/plan.toml", "kept.toml")
             rows = []
-            for _ in edits(built, first):
+            for name in edits(built):
                 row = []
                 for start in ("", 'start-from = "kept.toml"'):
                     new, seconds = link(built.link, built, f"{layout}\n{start}")
                     row += [moved(old, new), seconds, new["workloads"][0]["optimized"]["cycles"]]
                 rows.append(row)
-                print("  new:", FIGURES.format(*row[:3]), "kept:", FIGURES.format(*row[3:]))
+                print(f"  {name}: new {FIGURES.format(*row[:3])} kept {FIGURES.format(*row[3:])}")
             print("  mean:", *(f"{mean(column):.2f}" for column in zip(*rows, strict=True)))
 
 

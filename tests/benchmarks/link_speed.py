@@ -3,6 +3,7 @@
 Each time is the least wall-clock time of a few runs. Run it on an idle machine.
 """
 
+import compileall
 import contextlib
 import os
 import random
@@ -19,6 +20,7 @@ import unicorn
 from bench import CHIPS
 from unicorn import arm_const as arm
 
+import pgo_tool
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.elf.file import read_elf
 from pgo_tool.model import Span
@@ -31,6 +33,12 @@ from pgo_tool.simulate.host.semihosting import Host
 REPEATS = 3
 MOST_FIRST, MOST_UNCHANGED, MOST_SPLIT, MOST_MEGABYTES = 25, 2, 3, 2000
 
+UNUSED = """.section .text.unused, "ax"
+.global unused
+.thumb_func
+unused: bx lr
+.space {size}
+"""
 DRIVER = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +89,11 @@ def hookless_seconds(elf_path, folder, args):
     return time.perf_counter() - start
 
 
+def compile_bytecode():
+    """As pip does. Under PYTHONDONTWRITEBYTECODE, each process would compile a checkout anew."""
+    compileall.compile_dir(Path(pgo_tool.__file__).parent, quiet=1)
+
+
 def timed(argv, folder, environment=None):
     """Runs a command, and returns its seconds and peak megabytes."""
     start = time.perf_counter()
@@ -101,6 +114,17 @@ def link(folder, argv, args, layout="", fresh=True, repeats=REPEATS, environment
     return min(results)
 
 
+def link_after_edit(folder, argv, args):
+    """Before each link, a function that never runs gets longer, which shifts all other code."""
+    results = []
+    for edit in range(REPEATS + 1):
+        (folder / "unused.s").write_text(UNUSED.format(size=20 * edit))
+        subprocess.run([argv[0], *programs.CPU, "-c", "unused.s"], cwd=folder, check=True)
+        edited = [argv[0], "-Wl,-u,unused", "unused.o", *argv[1:]]
+        results.append(link(folder, edited, args, fresh=False, repeats=1))
+    return min(results[1:])
+
+
 def real_program(name, scratch):
     built = programs.build(programs.PROGRAMS[name])
     folder = shutil.copytree(built.folder, scratch / name)
@@ -110,12 +134,14 @@ def real_program(name, scratch):
     )
     first = link(folder, built.link, built.train)[0]
     unchanged = link(folder, built.link, built.train, fresh=False)[0]
+    edited = link_after_edit(folder, built.link, built.train)[0]
     split = link(folder, built.link, built.train, "split = true")[0]
     cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / "numba")}
     compiling = link(folder, built.link, built.train, repeats=1, environment=cold)[0] - first
     print(
         f"| {name} | {hookless:.2f} | {plain:.2f} | {first:.2f} ({first / hookless:.1f}) "
-        f"| {unchanged:.2f} ({unchanged / hookless:.1f}) | {split:.2f} | {compiling:.0f} |",
+        f"| {unchanged:.2f} ({unchanged / hookless:.1f}) | {edited:.2f} | {split:.2f} "
+        f"| {compiling:.0f} |",
         flush=True,
     )
     return (
@@ -200,9 +226,10 @@ def scaling(scratch):
 
 
 def main(names):
-    links = "Plain link | First link | Unchanged link | With `split`"
+    compile_bytecode()
+    links = "Plain link | First link | Unchanged link | After an edit | With `split`"
     print(f"| Program | Unicorn, no hook | {links} | Numba, once |")
-    print("|---|" + "--:|" * 6)
+    print("|---|" + "--:|" * 7)
     with tempfile.TemporaryDirectory() as scratch:
         met = [real_program(name, Path(scratch)) for name in names or ("duktape", "sqlite")]
         return None if scaling(Path(scratch)) and all(met) else "A target is missed."
