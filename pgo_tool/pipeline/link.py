@@ -110,6 +110,7 @@ def _optimize(
     with progress() as step:
         # These load NumPy and Numba.
         from pgo_tool.model.notes import DataSectionsMissing, SectionsAdded
+        from pgo_tool.pipeline.first_run import compiling_ahead
         from pgo_tool.pipeline.output.result import write_out
         from pgo_tool.pipeline.variants.compiler_profile import optimize_recompiled
         from pgo_tool.pipeline.variants.reconsider import optimize_reconsidered
@@ -120,10 +121,11 @@ def _optimize(
 
         project = read_project(load_config(config.path), command, baseline)
         try:
-            if config.layout.compiler_profile:
-                optimized = optimize_recompiled(project, step, database)
-            else:
-                optimized = optimize_reconsidered(project, step)
+            with compiling_ahead(project):
+                if config.layout.compiler_profile:
+                    optimized = optimize_recompiled(project, step, database)
+                else:
+                    optimized = optimize_reconsidered(project, step)
             # lld gives each function a section whether it is asked to or not.
             if adds_sections and project.link_map.linker == "ld" and has_merged_code(project.image):
                 optimized = optimized._replace(notes=(*optimized.notes, SectionsAdded()))
