@@ -44,10 +44,13 @@ def excess_over(limits: Limits, runs: Sequence[Run]) -> float:
 
 def late_waits(job: Job[Project], objects: Sequence[DataObject]) -> Floats:
     """What the calls that miss a deadline wait for each object, weighted to outbid the average."""
-    cases = worst_cases(job.runs)
-    late = cycles_late(deadline_limits(job.program.config), job.runs)
-    paths = (cases[subject].paths[0] for subject in late)
-    return _BEFORE_THE_AVERAGE * sum((_waits(p, objects) for p in paths), np.zeros(len(objects)))
+    limits, total = deadline_limits(job.program.config), np.zeros(len(objects))
+    late = cycles_late(limits, job.runs)
+    for case in (case for run in job.runs for case in run.worst_cases if case.subject in late):
+        for path in case.paths:  # Any of them may be the worst in the end. The later, the likelier.
+            share = max(path.cycles - limits[case.subject], 0) / late[case.subject]
+            total = np.maximum(total, share * _waits(path, objects))
+    return _BEFORE_THE_AVERAGE * total
 
 
 def without_moved_data(project: Project, path: CallPath) -> CallPath:
