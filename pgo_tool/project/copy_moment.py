@@ -209,6 +209,8 @@ class _Moments:
             handlers |= more
             start_up = self._walks.start_up(index, sorted(handlers))
         late = late_copy_at(project, index, start_up, why)
+        if any("variables" in memory.holds for memory in project.machine.for_data):
+            late = late._replace(may_repeat=self._may_repeat(late, start_up))
 
         def is_over(hurdle: Hurdle) -> bool:
             if hurdle.run is not None:  # A run that never gets there is held by the walk alone.
@@ -218,6 +220,18 @@ class _Moments:
 
         left = [hurdle for hurdle in self._hurdles if not is_over(hurdle)]
         return _Choice(late, self._walks.early_code(start_up, index), left)
+
+    def _may_repeat(self, late: LateCopy, start_up: Reached) -> bool:
+        image = self._project.image
+        if image.units[late.unit].name == "main":
+            return False
+        if late.words or len(late.calls) > 1:
+            return True
+        ((key, number),) = late.calls
+        caller = image.units[image.index[key]]
+        end = caller.address + caller.calls[number].site
+        sites = range(end - 4, end, self._project.isa.alignment)
+        return not all(self._walks.runs_only_before(site, start_up, late.unit) for site in sites)
 
     def _is_write_protected(self, observation: Observation, moment: int | None) -> bool:
         rooms = self._project.machine.rooms.values()

@@ -11,31 +11,13 @@ from pgo_tool.model import AreaKind, DataObject, DataPlan, Machine, Memory, Mova
 from pgo_tool.model.data_limits import DataLimits
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.program.image import alignment_of
-from pgo_tool.project.early import EarlyWalks
 from pgo_tool.project.patterns import names_file, names_object
 from pgo_tool.project.program import Project
 from pgo_tool.toolchain.linkmap import InputSection
-from pgo_tool.toolchain.script import OutputSection, Rule
+from pgo_tool.toolchain.script import Rule
 
 _KEPT_ALIGNMENT = 8  # A buffer of bytes may be used as words, where chance has aligned it.
 _LONGEST_LINE = 32
-
-
-def input_sections(project: Project) -> dict[UnitKey, InputSection]:
-    """The entry in the link map of each constant and variable that has one."""
-    listed = {(s.name, s.address, s.size): s for s in project.link_map.sections if s.size}
-    return {
-        each.key: section
-        for each in project.objects
-        if each.kind in ("constants", "variables")
-        and (section := listed.get((each.key.section, each.address, each.size)))
-    }
-
-
-def taking_rule(project: Project, section: InputSection) -> tuple[OutputSection, Rule] | None:
-    """The script's rule for an input section. None for an orphan."""
-    outputs = (o for o in project.code_section.script.sections if o.name == section.output)
-    return next(((o, rule) for o in outputs for rule in o.rules if rule.match(*section[:3])), None)
 
 
 class KeptEnd(NamedTuple):
@@ -73,9 +55,9 @@ def ends_to_keep(project: Project) -> Iterator[KeptEnd]:
 def _by_rule(project: Project) -> dict[Rule, dict[UnitKey, InputSection]]:
     """What each rule for data takes, in address order."""
     taken: dict[Rule, dict[UnitKey, InputSection]] = {}
-    for key, section in input_sections(project).items():
-        if taker := taking_rule(project, section):
-            taken.setdefault(taker[1], {})[key] = section
+    for key, (section, _, rule) in project.data_sections.items():
+        if rule:
+            taken.setdefault(rule, {})[key] = section
     return taken
 
 
@@ -93,10 +75,11 @@ def orderable_data(project: Project) -> tuple[list[list[UnitKey]], set[UnitKey]]
 
 def movable_data(project: Project) -> list[Movable]:
     """Every input section of data. The project's limits say which of them must stay."""
-    sections, files, found = input_sections(project), Objects(), []
+    files, found = Objects(), []
     outputs = {section.name: section for section in project.elf.sections if section.allocated}
     for each in project.objects:
-        if section := sections.get(each.key):
+        if each.key in project.data_sections:
+            section = project.data_sections[each.key].listed
             output = outputs[section.output]
             kind: AreaKind = "bss" if not output.loaded else "data" if output.writable else "rodata"
             found.append(Movable(each, kind, _alignment(files, section)))
@@ -143,11 +126,10 @@ def prioritized_data(project: Project) -> tuple[list[UnitKey], list[UnitKey]]:
 def _beyond_the_script(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
     code = project.code_section
     later = code.script.sections[code.script.sections.index(code.output) + 1 :]
-    for key, section in input_sections(project).items():
-        taker = taking_rule(project, section)
-        if taker is None or taker[0].subalign or project.isa.is_loaded_in_place:
+    for key, (section, output, _) in project.data_sections.items():
+        if output is None or output.subalign or project.isa.is_loaded_in_place:
             yield key, Reason(Cause.PLACED_BY_SCRIPT)
-        elif not (taker[0] in later or code.is_after_cut(section)):
+        elif not (output in later or code.is_after_cut(section)):
             yield key, Reason(Cause.TAKEN_BEFORE_CODE)
         elif not project.selectors.rule(key):
             yield key, Reason(Cause.NO_PATTERN)
@@ -155,7 +137,7 @@ def _beyond_the_script(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
 
 def _of_variables(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
     variables = [each for each in project.objects if each.kind == "variables"]
-    if project.late_copy and _may_repeat(project):
+    if project.late_copy and project.late_copy.may_repeat:
         reason = Reason(Cause.COPY_MAY_REPEAT, project.image.units[project.late_copy.unit].name)
         yield from ((each.key, reason) for each in variables)
     for each in variables:
@@ -165,7 +147,7 @@ def _of_variables(project: Project) -> Iterator[tuple[UnitKey, Reason]]:
 
 def _up_to_anchors(project: Project, limits: DataLimits) -> Iterator[tuple[UnitKey, Reason]]:
     """The variables of each memory, up to the line of the last one that is anchored."""
-    sections = input_sections(project)
+    sections = {key: each.listed for key, each in project.data_sections.items()}
     anchors = sorted(limits.anchored, key=lambda key: sections[key].address)
     last = {project.machine.memory_at(sections[key].address): key for key in anchors}
     variables = [o for o in project.objects if o.kind == "variables" and o.key in sections]
@@ -183,25 +165,6 @@ def _without_holes(
         keys = [key for key in sections if key in anchored]
         if not all(map(project.selectors.rule, keys)):
             yield from ((key, anchored[key]) for key in keys)
-
-
-def _may_repeat(project: Project) -> bool:
-    """Whether a call that leads through a late boot copy can be made a second time."""
-    late, image = project.late_copy, project.image
-    assert late
-    if image.units[late.unit].name == "main":
-        return False
-    walks = EarlyWalks(project)
-    start_up = walks.start_up(late.unit)
-    callers = ((image.units[image.index[key]], number) for key, number in late.calls)
-    sites = [
-        int(site)
-        for caller, number in callers
-        for end in [caller.address + caller.calls[number].site]
-        for site in range(end - 4, end, project.isa.alignment)
-    ]
-    is_once = all(walks.runs_only_before(site, start_up, late.unit) for site in sites)
-    return bool(late.words) or len(late.calls) > 1 or not is_once
 
 
 def with_data(project: Project, plan: DataPlan) -> Project:

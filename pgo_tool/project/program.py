@@ -34,7 +34,8 @@ from pgo_tool.project.site import DisplacedData, Site
 from pgo_tool.simulate.board import Board
 from pgo_tool.toolchain.code_section import CodeSection
 from pgo_tool.toolchain.command import LinkCommand
-from pgo_tool.toolchain.linkmap import LinkMap
+from pgo_tool.toolchain.linkmap import InputSection, LinkMap
+from pgo_tool.toolchain.script import OutputSection, Rule
 from pgo_tool.toolchain.selectors import Selectors
 
 
@@ -94,6 +95,17 @@ class LateCopy(NamedTuple):
     """Start-up's words that hold its address, each as a unit and an offset."""
     why: Reason | None
     """None if pgo.toml names the function."""
+    may_repeat: bool = True
+    """Whether start-up may pass through the copy a second time."""
+
+
+class DataSection(NamedTuple):
+    """A constant or a variable, as the link map and the script have it."""
+
+    listed: InputSection
+    output: OutputSection | None
+    rule: Rule | None
+    """Both are None for an orphan."""
 
 
 @dataclass(frozen=True)
@@ -147,6 +159,23 @@ class Project(Program):
     data_limits: DataLimits = field(default_factory=lambda: DataLimits({}, {}, {}))
     data: DataPlan = field(default_factory=DataPlan)
     """Where every link of the project puts its data. `with_data` sets it."""
+
+    @cached_property
+    def data_sections(self) -> dict[UnitKey, DataSection]:
+        """The objects that are input sections, in address order."""
+        listed = {(s.name, s.address, s.size): s for s in self.link_map.sections if s.size}
+
+        def taken(section: InputSection) -> DataSection:
+            outputs = (o for o in self.code_section.script.sections if o.name == section.output)
+            rules = ((o, rule) for o in outputs for rule in o.rules if rule.match(*section[:3]))
+            return DataSection(section, *next(rules, (None, None)))
+
+        return {
+            each.key: taken(section)
+            for each in self.objects
+            if each.kind in ("constants", "variables")
+            and (section := listed.get((each.key.section, each.address, each.size)))
+        }
 
     def releases(self, *names: str) -> bool:
         """Whether [layout] release vouches for one of these functions, tables or symbols."""

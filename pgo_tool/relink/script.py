@@ -23,7 +23,7 @@ from pgo_tool.isa.base import Copy
 from pgo_tool.model import Area, Plan, Span, UnitKey, align_up
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.project.held import line_bytes
-from pgo_tool.project.movable_data import KeptEnd, ends_to_keep, input_sections, taking_rule
+from pgo_tool.project.movable_data import KeptEnd, ends_to_keep
 from pgo_tool.project.program import Project
 from pgo_tool.relink.boot import copy_symbols, data_copies
 from pgo_tool.relink.commands import (
@@ -214,12 +214,10 @@ class _Patcher:
 
     def _order_data(self) -> Iterator[Edit]:
         """Each object goes just ahead of its rule, so it stays between the same symbols."""
-        project = self._project
-        sections = input_sections(project) if project.data.ordered else {}
-        for key in project.data.ordered:
-            taker = taking_rule(project, sections[key])
-            assert taker
-            yield Edit(_before(taker[1].extent), f"{statement_text(self._inputs(key))}\n    ")
+        for key in self._project.data.ordered:
+            rule = self._project.data_sections[key].rule
+            assert rule
+            yield Edit(_before(rule.extent), f"{statement_text(self._inputs(key))}\n    ")
 
     def _ordered(self) -> Iterator[Statement]:
         plan, memories = self._plan, self._project.machine.memories

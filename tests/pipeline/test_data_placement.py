@@ -196,6 +196,18 @@ def test_data_that_makes_room_keeps_its_offsets_in_cache_lines(project, linker):
     assert (project.address("weights") - before) % 32 == 0
 
 
+@pytest.mark.parametrize("function", ["step", "prepare"])
+def test_variables_stay_if_start_up_can_pass_through_a_later_copy_twice(project, function):
+    project.edit_source("int main(", 'KEPT void prepare(void) { __asm__ volatile(""); }\nint main(')
+    project.edit_source("    for (unsigned n", "    prepare();\n    for (unsigned n")
+    project.configure("", f'{TARGET}copy-before = "{function}"', FAST + data_memory(), SLOW)
+
+    project.link()
+
+    assert moved(project) == (HOT if function == "prepare" else {"table"})
+    assert ("may call step again" in why(project, "sums")) == (function == "step")
+
+
 def test_a_pin_takes_the_name_of_a_section_whatever_our_doubts(project):
     project.edit_source("    show(", "    *(void *volatile *)0xE000EF68 = sums;\n    show(")
     configure(project, 'pin = [".bss.sums"]')

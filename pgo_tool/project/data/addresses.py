@@ -219,7 +219,7 @@ class Followed:
     def _meanings(self, row: int, holder: int) -> list[Value]:
         """What a relocation may point to."""
         table = self._evidence.relocations
-        kind, target = table.symbol_kind[row], int(table.target[row])
+        kind, target = int(table.symbol_kind[row]), int(table.target[row])
         value = int(table.symbol_value[row])
         if kind in (SymbolKind.SCRIPT, SymbolKind.ABSOLUTE):
             return [self._bound(row)]
