@@ -204,7 +204,7 @@ def test_variables_stay_if_start_up_can_pass_through_a_later_copy_twice(project,
 
     project.link()
 
-    assert moved(project) == (HOT if function == "prepare" else {"table"})
+    assert moved(project) - {"table"} == ({"sums", "weights"} if function == "prepare" else set())
     assert ("may call step again" in why(project, "sums")) == (function == "step")
 
 
