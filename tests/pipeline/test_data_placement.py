@@ -204,8 +204,8 @@ def test_variables_stay_if_start_up_can_pass_through_a_later_copy_twice(project,
 
     project.link()
 
-    assert moved(project) - {"table"} == ({"sums", "weights"} if function == "prepare" else set())
-    assert ("may call step again" in why(project, "sums")) == (function == "step")
+    assert ("weights" in moved(project)) == (function == "prepare")
+    assert ("may call step again" in why(project, "weights")) == (function == "step")
 
 
 def test_a_pin_takes_the_name_of_a_section_whatever_our_doubts(project):
@@ -507,6 +507,25 @@ def test_data_that_a_late_call_waits_for_goes_first(project):
     waited = re.search(r"It waits (\d+) cycles for seldom: .*exclude names it\.", said)
     assert waited
     assert int(waited[1]) >= 100
+
+
+def test_a_deadline_also_draws_what_shares_a_line_with_the_data_that_it_waits_for(project):
+    project.compile_flags.append("-fno-toplevel-reorder")
+    project.edit_source(
+        "KEPT unsigned once(unsigned n) { return",
+        "volatile unsigned first __attribute__((aligned(32))), second;\n"
+        "KEPT unsigned once(unsigned n) { n += first; n += second; return",
+    )
+    deadline = '[[deadline]]\nfunction = "once"\ncycles = {}'.format
+    configure(project, deadline(9999), holds='"variables"')
+    project.link()
+    assert project.address("second") not in DTCM
+
+    limit = project.report["deadlines"][0]["baseline"] - 10
+    configure(project, deadline(limit), holds='"variables"')
+    project.link()
+
+    assert project.address("first") in DTCM and project.address("second") in DTCM
 
 
 def test_a_priority_file_places_the_data_again_without_a_workload(project):

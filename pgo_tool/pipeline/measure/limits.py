@@ -45,11 +45,12 @@ def excess_over(limits: Limits, runs: Sequence[Run]) -> float:
 def late_waits(job: Job[Project], objects: Sequence[DataObject]) -> Floats:
     """What the calls that miss a deadline wait for each object, weighted to outbid the average."""
     limits, total = deadline_limits(job.program.config), np.zeros(len(objects))
-    late = cycles_late(limits, job.runs)
+    late, cache = cycles_late(limits, job.runs), job.program.machine.data_cache
+    line = cache.line if cache else 1  # If the object that misses leaves, its neighbour misses.
     for case in (case for run in job.runs for case in run.worst_cases if case.subject in late):
         for path in case.paths:  # Any of them may be the worst in the end. The later, the likelier.
             share = max(path.cycles - limits[case.subject], 0) / late[case.subject]
-            total = np.maximum(total, share * _waits(path, objects))
+            total = np.maximum(total, share * _waits(path, objects, line))
     return _BEFORE_THE_AVERAGE * total
 
 
@@ -60,8 +61,10 @@ def without_moved_data(project: Project, path: CallPath) -> CallPath:
     return path._replace(cycles=path.cycles - int(_waits(path, moved).sum()))
 
 
-def _waits(path: CallPath, objects: Sequence[DataObject]) -> Floats:
+def _waits(path: CallPath, objects: Sequence[DataObject], line: int = 1) -> Floats:
+    """What a call waits for the lines that each object has bytes in."""
     addresses, waits = path.data.T  # They are in order.
     spans = np.array([(o.address, o.address + o.size) for o in objects], np.int64).reshape(-1, 2)
+    spans = (spans + np.array([0, line - 1])) // line * line
     sums: Floats = np.diff(np.r_[0.0, waits.cumsum()][np.searchsorted(addresses, spans)])
     return sums.ravel()
