@@ -120,7 +120,7 @@ class Rivals:
     def __init__(self, built, inputs, scratch):
         scratch.mkdir()
         self._subject = subject = Subject(built, DataChip(), scratch)
-        self._workloads = [structs.replace(subject.train, args=args) for args in inputs]
+        self._workloads = [structs.replace(subject.train, name=str(a), args=a) for a in inputs]
         self._outputs = [subject.run(subject.baseline, each).output for each in self._workloads]
 
     def of_file(self, path):
@@ -204,7 +204,8 @@ def measure(name, release, scratch):
         row(name, label, f"{whole:,}", f"{safe:,}", *(f"{each:.2f}" for each in ratios[label]))
     kept = ""
     if "dma" in ours:
-        kept = f"{((ours['code'] - ours['safe']) / (ours['code'] - ours['dma']))[0]:.0%}"
+        safely, with_dma = (ours["code"][0] - ours[kind][0] for kind in ("safe", "dma"))
+        kept = f"{1 if safely >= with_dma else safely / with_dma:.0%}"
     shares = (f"{share:.0%}" for share in waits_by_kind(reports["all"]))
     time = f"{seconds['all'] / seconds['code']:.2f}"
     return ratios, (name, *shares, kept, f"{held_share(reports['safe']):.0%}", time)
