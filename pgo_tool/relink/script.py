@@ -386,7 +386,8 @@ class _Patcher:
         displaced, name = self._project.displaced[memory], fast_section(memory)
         data = next(s for s in self._script.sections if s.name == displaced.section)
         if memory in self._used:
-            ours = f"{self._rooms[memory].start + displaced.alias:#x} + SIZEOF({name})"
+            start = self._rooms[memory].start + displaced.alias
+            ours = f"ALIGN({start:#x}, ALIGNOF({name})) + SIZEOF({name})"
         else:
             last = max(area.span.end for area in self._areas if area.memory == memory)
             ours = f"{last + displaced.alias:#x}"

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from pipeline.test_data_placement import use_risc_v
 from relink.forms import under_each_linker, use_form
 from support.processes import run
-from support.tables import FAST, WORKLOAD
+from support.tables import FAST, WORKLOAD, uncached_memory
 
 from pgo_tool.profile.stored import encode_profile, read_profile
 from pgo_tool.project.from_elf import read_program
@@ -128,6 +129,29 @@ def test_code_keeps_clear_of_the_constants_in_its_cache(firmware, form, linker):
     table_and_loop(firmware, first, 'plan = "kept.toml"')
     firmware.link()
     assert firmware.flat() == searched
+
+
+def test_risc_v_code_keeps_clear_of_constants_at_a_second_address_of_its_flash(firmware):
+    use_risc_v(firmware, "")
+    firmware.edit_script(
+        "RAM : ORIGIN", "DROM (r) : ORIGIN = 0x3c000000, LENGTH = 1M  RAM : ORIGIN"
+    )
+    firmware.edit_script(
+        " *(.rodata* .srodata*) . = ALIGN(4); } >FLASH",
+        " } >FLASH .rodata : { *(.rodata* .srodata*) } >DROM",
+    )
+    cache = 'cache = { name = "one", size = "1K", ways = 1, line = 32, unified = true }\n'
+    slow = "".join(uncached_memory(name=name) + cache for name in ("FLASH", "DROM"))
+    workload = f'{WORKLOAD}stop = {{ at = "show" }}'
+    for first in (0, 80, 160):
+        table_and_loop(firmware, first)
+        firmware.edit_source("int main", "APART void show(unsigned sum) { never = sum; }\nint main")
+        firmware.configure("", '[target]\ncpu = "rv32imc"', "", slow, workload)
+
+        firmware.link()
+
+        cost = firmware.report["workloads"][0]["optimized"]
+        assert cost["misses"] + cost["data_misses"] < 150
 
 
 def test_code_is_ordered_without_a_fixed_end_where_that_would_not_link(firmware):

@@ -250,7 +250,12 @@ def test_output_that_depends_on_an_address_falls_back_on_code(project):
     assert "Only code is placed" in said and project.report["published"] == "optimized"
 
 
-def test_code_and_data_share_the_ram_below_the_projects_own(project):
+@pytest.mark.parametrize("linker", ["ld", "lld-19"])
+def test_code_and_data_share_the_ram_below_the_projects_own(project, linker):
+    """The code's alignment leaves a gap behind the constants."""
+    project.use_linker(linker)
+    project.edit_source("table[256] =", "table[258] =")
+    project.edit_source("KEPT void step", "KEPT __attribute__((aligned(128))) void step")
     shared = '[[memory]]\nname = "RAM"\nholds = ["code", "constants"]\nbudget = "4K"\ndma = true\n'
     slow = cached_memory(128, line=8).replace(" }", ", unified = true }")
     project.configure("", '[target]\ncpu = "cortex-m7"', shared, slow)
