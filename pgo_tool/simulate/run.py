@@ -1,11 +1,13 @@
 """Runs workloads side by side, each on the simulator for its processor."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
+from itertools import count
 
 from pgo_tool.config.simulation import WorkloadTable
 from pgo_tool.isa import CPUS
@@ -26,6 +28,8 @@ SCHEDULER_VARIABLE = "PGO_LAYOUT_SCHEDULER"
 _MOST_SENT = 512
 _KEPT_WINDOWS = 32  # Of all workloads together: some 50 million instructions.
 _FEWEST_WINDOWS = 2
+_SESSIONS_BETWEEN_COLLECTIONS = 8
+_sessions = count(1)
 _SECONDS_PER_STATUS = 0.5
 
 
@@ -109,6 +113,8 @@ def _run_one(
         if echo:
             echo(run.output)
         return run
+    if next(_sessions) % _SESSIONS_BETWEEN_COLLECTIONS == 0:
+        gc.collect()  # A session holds much memory in few objects, which refer to one another.
     running = {} if running is None else running
     running[workload.name] = session = Session(board, workload, windows, cancelled, folder)
     session.console.on_output += [echo] if echo else []
