@@ -119,7 +119,7 @@ class Pointers:
                     data.append(node)
                 else:
                     code.append(target)
-        return code, data
+        return code, list(dict.fromkeys(data))
 
     @cached_property
     def _held(self) -> dict[Holder, list[tuple[int, int]]]:

@@ -6,9 +6,10 @@ leads everywhere. In a function that leads to the end of the walk, it goes by in
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import repeat
 
 import numpy as np
@@ -49,7 +50,7 @@ class Walker:
         """It follows direct calls and jumps, and with `pointers` every address that is taken."""
         self._elf, self._image, self._isa = elf, image, isa
         self._code_map = CodeMap(elf, isa)
-        self._effects, self._all_effects_in = cache(self._decode), cache(self._effects_in)
+        self._effects, self._whole_passes = cache(self._decode), cache(self._passes)
         self._targets = cache(pointers.targets) if pointers else None
         self._edges = cache(lambda index: _function_edges(image.units[index]))
         self._function_of = cache(self._find_function)
@@ -75,12 +76,7 @@ class Walker:
         """
         found, image = Reached(), self._image
         pending, holders, seen = [(entry, True) for entry in entries], list(tables), set(ignored)
-        callers = {
-            index
-            for index, unit in enumerate(image.units if stop is not None else ())
-            for call in unit.calls
-            if call.callee == stop
-        }
+        callers = set() if stop is None else {index for index, _ in self._calls_of[stop]}
 
         def follow(holder: Holder, sites: tuple[Span, ...] | None = None) -> None:
             if self._targets and follows_pointers:
@@ -123,46 +119,57 @@ class Walker:
         instructions that follow in its callers and in theirs, and the targets of their calls."""
         image = self._image
         instructions, targets = set[int](), []
-        pending, seen = [stop], {stop}
-        while pending:
-            callee = pending.pop()
-            for index, number in early.calls:
-                unit = image.units[index]
-                if (call := unit.calls[number]).callee == callee:
-                    end = unit.address + call.site
-                    function = self._function_around(index, end - 1)
-                    runs = self._run_from(unit, function, [end], ())
-                    instructions |= runs
-                    targets += [target for _, target in self._calls(unit, function, runs)]
-                    pending += [index] * (index not in seen)
-                    seen.add(index)
+        for index, number in self.calls_towards(early.calls, stop):
+            unit = image.units[index]
+            end = unit.address + unit.calls[number].site
+            function = self._function_around(index, end - 1)
+            runs = self._run_from(unit, function, [end], ())
+            instructions |= runs
+            targets += [target for _, target in self._calls(unit, function, runs)]
         return instructions, targets
+
+    def calls_towards(self, calls: Set[tuple[int, int]], stop: int) -> list[tuple[int, int]]:
+        """Those of the `calls` from which a chain of them leads to the unit `stop`."""
+        found, pending, seen = list[tuple[int, int]](), [stop], {stop}
+        while pending:
+            found += (made := calls & self._calls_of[pending.pop()])
+            pending += (callers := {index for index, _ in made} - seen)
+            seen |= callers
+        return found
 
     def function_at(self, address: int) -> int | None:
         """The start of the function that holds an address."""
         index = self._image.unit_at(address)
         return None if index is None else self._function_around(index, address).start
 
-    def effects_of(self, reached: Reached) -> set[Effect]:
-        """The effects of the instructions that a walk has found, but for its direct calls."""
-        return set[Effect]().union(
-            *(
-                self._effects_in(index, start, reached.partly[start])
-                if start in reached.partly
-                else self._all_effects_in(index, start)
-                for start, index in reached.functions.items()
-            )
+    def any_effect(self, reached: Reached, test: Callable[[Effect], bool]) -> bool:
+        """Whether a walk has found an instruction that passes, other than a direct call."""
+        return any(
+            self._passes(test, index, start, reached.partly[start])
+            if start in reached.partly
+            else self._whole_passes(test, index, start)
+            for start, index in reached.functions.items()
         )
 
-    def _effects_in(self, index: int, start: int, runs: set[int] | None = None) -> set[Effect]:
+    def _passes(
+        self, test: Callable[[Effect], bool], index: int, start: int, runs: set[int] | None = None
+    ) -> bool:
         unit = self._image.units[index]
         calls = {unit.address + call.site for call in unit.calls}
         decoded = self._effects(unit.address, self._function_around(index, start)).items()
-        return {
-            effect
+        return any(
+            (runs is None or address in runs) and end not in calls and test(effect)
             for address, (end, effect) in decoded
-            if (runs is None or address in runs) and end not in calls
-        }
+        )
+
+    @cached_property
+    def _calls_of(self) -> defaultdict[int, set[tuple[int, int]]]:
+        """The direct calls of each unit."""
+        found = defaultdict(set)
+        for index, unit in enumerate(self._image.units):
+            for number, call in enumerate(unit.calls):
+                found[call.callee].add((index, number))
+        return found
 
     def _function_around(self, index: int, address: int) -> Span:
         edges = self._edges(index)

@@ -76,7 +76,7 @@ class EarlyWalks:
         }
 
     def calls_kernel(self, reached: Reached) -> bool:
-        return any(map(_is_kernel_call, self.walker.effects_of(reached)))
+        return self.walker.any_effect(reached, _is_kernel_call)
 
     def runs_only_before(self, site: int, start_up: Reached, stop: int) -> bool:
         """Whether an instruction is part of `start_up`, and cannot run once `stop` is called."""
@@ -129,7 +129,8 @@ class EarlyWalks:
         reasons = {unit: reason for reached, reason in walks for unit in reached.units}
         calls = frozenset(call for reached, _ in walks for call in reached.calls)
         staying = {unit for reached, _ in walks for unit in reached.entries}
-        staying |= _leading_to(project, calls, stop) | ({stop} if stop is not None else set())
+        if stop is not None:
+            staying |= {stop, *(index for index, _ in self.walker.calls_towards(calls, stop))}
         return EarlyCode(reasons, calls, self._twinning.among(reasons.keys() - staying, calls))
 
     # These do not depend on the moment of the copy, of which many are tried.
@@ -151,7 +152,7 @@ class EarlyWalks:
     ) -> Reached:
         """Follows pointers only if the code that direct calls reach can run one."""
         reached = self.walker.walk(entries, stop=stop, follows_pointers=False)
-        if not any(map(self._can_run_pointer, self.walker.effects_of(reached))):
+        if not self.walker.any_effect(reached, self._can_run_pointer):
             return reached
         return self.walker.walk(entries, tables, stop, self.vector_table, _POINTER_SLACK)
 
@@ -217,12 +218,3 @@ def _vector_table(project: Project) -> list[InputSection]:
         if not parts or (is_named and follows and not (first and first % 2 == 0)):
             parts.append(section)
     return parts
-
-
-def _leading_to(project: Project, calls: Iterable[tuple[int, int]], stop: int | None) -> set[int]:
-    """The early units from which calls lead to the unit `stop`."""
-    edges = [(index, project.image.units[index].calls[number].callee) for index, number in calls]
-    found: set[int] = set()
-    while more := {a for a, b in edges if b == stop or b in found} - found:
-        found |= more
-    return found
