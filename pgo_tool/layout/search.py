@@ -1,5 +1,6 @@
 """Runs the whole search for an image that we cannot link ourselves."""
 
+from pgo_tool.layout.heat import busiest_cached_memory
 from pgo_tool.layout.order.ordering import gather_hot, order_hot
 from pgo_tool.layout.order.prediction import as_one_rule, predict_link
 from pgo_tool.layout.select.selection import select
@@ -27,7 +28,7 @@ def plan_without_link(
     traced = with_synthetic_trace(image, profile, machine, rules, settings)
     counted = for_selection(image, profile, traced)
     plan = select(image, counted, machine, rules, settings)
-    if rules.algorithm != "O2":
+    if rules.algorithm != "O2" or not busiest_cached_memory(image, counted, machine):
         return plan
     if not with_offsets:
         image = as_one_rule(image)

@@ -226,7 +226,8 @@ class _Patcher:
             yield Assign("__pgo_ordered", f". + {_distance_to(plan.origin)}")
         else:
             if plan.ordered:
-                yield _align(max([_SMALLEST_LINE, *(m.cache.line for m in memories if m.cache)]))
+                lines = (m.cache.line if m.cache else m.line_buffer for m in memories)
+                yield _align(max([_SMALLEST_LINE, *lines]))
             yield Assign("__pgo_ordered", ".")
         for key, offset in plan.ordered:
             yield from _advance(plan.origin, offset)

@@ -7,8 +7,9 @@ from synthetic import FLASH, image_of, machine_of, profile_of, random_image
 
 from pgo_tool.layout.conflicts.anneal import Annealer
 from pgo_tool.layout.conflicts.reuse import Grouping, sample_reuse
-from pgo_tool.layout.order.addresses import CacheTarget, sequence
+from pgo_tool.layout.order.addresses import CacheTarget, pack, padding, sequence, unit_addresses
 from pgo_tool.layout.order.arrangement import OrderProblem, arrange
+from pgo_tool.layout.order.phases import in_phase
 from pgo_tool.layout.order.window import Window, reorder
 from pgo_tool.layout.pieces import Piece
 from pgo_tool.layout.score import score
@@ -142,6 +143,23 @@ def test_a_window_takes_the_cheapest_of_all_orders(seed):
 
     assert cost(range(6), addresses) == pytest.approx(least)
     assert sorted([FLASH, *(addresses[:6] + sizes)]) == sorted(addresses)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_no_cache_more_padding_buys_fewer_reads(seed):
+    rng = np.random.default_rng(seed)
+    image, machine = random_image(rng, 60), machine_of(0, None, 3)
+    pieces = [*(Piece.of(image, [index]) for index in range(60)), POOL]
+    traffic = plain_traffic(profile_of(image, rng.integers(0, 60, 2000).tolist()))
+    least, stalls = padding(pack(pieces, FLASH), FLASH), []
+    for allowed in (0, least + 20, 1000):
+        placed = in_phase(image, traffic, machine, pieces, FLASH, allowed)
+        assert [piece for piece, _ in placed] == pieces
+        assert all(address % piece.align == 0 for piece, address in placed)
+        assert all(a + piece.size <= b for (piece, a), (_, b) in pairwise(placed))
+        assert padding(placed, FLASH) <= max(allowed, least)
+        stalls.append(score(traffic, unit_addresses(image, placed), machine).misses)
+    assert stalls[0] > stalls[2] and stalls[1] >= stalls[2]
 
 
 def test_code_that_ran_only_outside_the_kept_trace_is_still_placed():

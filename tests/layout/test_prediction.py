@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -40,8 +41,8 @@ def objects(tmp_path_factory):
     return sorted(map(str, folder.glob("*.o")))
 
 
-def link(objects, layout="", flags=()):
-    Path("pgo.toml").write_text(CONFIG + layout)
+def link(objects, layout="", flags=(), config=CONFIG):
+    Path("pgo.toml").write_text(config + layout)
     options = ["--specs=rdimon.specs", "-nostartfiles", "-Wl,--gc-sections", *flags]
     script = ["-T", str(EXAMPLES / "board/board.ld")]
     assert (
@@ -83,6 +84,22 @@ def test_predicted_misses_are_the_linked_ones(objects, linker, tmp_path, monkeyp
     assert links[0].predicted_misses == pytest.approx(misses, rel=0.01)
     assert report["flash"]["optimized"] < 1.03 * report["flash"]["baseline"]
     assert misses < link(objects, 'algorithm = "O1"', flags)["workloads"][0]["optimized"]["misses"]
+
+
+@pytest.mark.parametrize("linker", ["ld", "lld"])
+def test_with_no_cache_and_no_fast_memory_fewer_lines_are_read(
+    objects, linker, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("ld.lld").symlink_to(shutil.which("ld.lld-19"))
+    config = re.sub(r'\[\[memory]]\nname = "ITCMRAM"[^[]*\["code"][^[]*', "", CONFIG)
+    config = re.sub("cache = .*", "line-buffer = 16", config.replace("= 40", "= 3"))
+    links = searched_links(monkeypatch)
+    report = link(objects, flags=["-fuse-ld=lld", "-B."] * (linker == "lld"), config=config)
+    before, after = (report["workloads"][0][image]["misses"] for image in ("baseline", "optimized"))
+    assert after < 0.98 * before and not links[0].plan.fast
+    assert links[0].predicted_misses == pytest.approx(after, rel=0.01)
+    assert report["flash"]["optimized"] < 1.03 * report["flash"]["baseline"]
 
 
 def callers_of_helpers():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgo_tool.layout.pieces import Piece
-from pgo_tool.model import Span, align_up
+from pgo_tool.model import Image, Ints, Span, align_up
 
 Placed = list[tuple[Piece, int]]
 """Pieces with their addresses, rising."""
@@ -110,6 +110,14 @@ def pack(pieces: Sequence[Piece], start: int) -> Placed:
 def padding(placed: Placed, start: int) -> int:
     """Counts the bytes of all the gaps."""
     return placed[-1][1] - start - sum(piece.size for piece, _ in placed[:-1])
+
+
+def unit_addresses(image: Image, placed: Placed) -> Ints:
+    """Gives each unit's address. Those of no piece are where the image has them."""
+    addresses = np.array([unit.address for unit in image.units], np.int64)
+    for piece, address in placed:
+        addresses[list(piece.units)] = address + np.array(piece.offsets, np.int64)
+    return addresses
 
 
 def _fill(gaps: Sequence[Span], pieces: Sequence[Piece], lowest: Mapping[Piece, int]) -> Placed:

@@ -16,7 +16,14 @@ from pgo_tool.layout.conflicts.anneal import (
 )
 from pgo_tool.layout.conflicts.epochs import best_phases, epochs_in, footprints, phase_costs
 from pgo_tool.layout.conflicts.reuse import Grouping, Reuse, sample_reuse, strata
-from pgo_tool.layout.order.addresses import CacheTarget, Placed, pack, padding, sequence
+from pgo_tool.layout.order.addresses import (
+    CacheTarget,
+    Placed,
+    pack,
+    padding,
+    sequence,
+    unit_addresses,
+)
 from pgo_tool.layout.order.clusters import join
 from pgo_tool.layout.order.compaction import Compaction
 from pgo_tool.layout.pieces import Piece, locate
@@ -234,7 +241,4 @@ def _scored(problem: OrderProblem, placed: Placed) -> Arranged:
     if problem.end_to_end:  # The linker knows nothing of our pieces.
         units = [Piece.of(image, [unit]) for piece, _ in placed[:-1] for unit in piece.units]
         placed = pack([*units, problem.pool], problem.start)
-    addresses = np.array([unit.address for unit in image.units], np.int64)
-    for piece, address in placed:
-        addresses[list(piece.units)] = address + np.array(piece.offsets, np.int64)
-    return Arranged(score(problem.traffic, addresses, problem.machine), placed)
+    return Arranged(score(problem.traffic, unit_addresses(image, placed), problem.machine), placed)

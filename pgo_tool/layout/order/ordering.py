@@ -7,10 +7,11 @@ from itertools import takewhile
 import numpy as np
 
 from pgo_tool.layout.constants import Constants, cached_reads, with_constants
-from pgo_tool.layout.heat import busiest_cached_memory
+from pgo_tool.layout.heat import busiest_cached_memory, busiest_memory
 from pgo_tool.layout.literals import with_literals
-from pgo_tool.layout.order.addresses import Placed
+from pgo_tool.layout.order.addresses import Placed, unit_addresses
 from pgo_tool.layout.order.arrangement import OrderProblem, arrange
+from pgo_tool.layout.order.phases import in_phase
 from pgo_tool.layout.pieces import Piece, movable_pieces
 from pgo_tool.layout.ranking import densest_first
 from pgo_tool.layout.score import Score, score
@@ -24,11 +25,13 @@ _END_SLACK = 128  # In another order, the cold code has other gaps.
 
 
 def gather_hot(image: Image, profile: Profile, machine: Machine, plan: Plan) -> Plan:
-    """Lists the code to order: all that ran and stays in the busiest cached memory.
+    """Lists the code to order: all that ran and stays in the busiest slow memory, cached if any is.
 
     A link of this plan has the same veneers as any order of it.
     """
     memory = busiest_cached_memory(image, profile, machine)
+    if memory is None and profile.has_order:
+        memory = busiest_memory(image, profile, machine)
     if memory is None:
         return plan
     ran = set(np.unique(profile.units).tolist())
@@ -69,13 +72,16 @@ def order_hot(
     traffic = with_literals(traffic_of(trial, moved), trial, moved, machine)
     memory = machine.memory_at(start)
     cache = machine.cache_of(memory)
-    if not (memory and cache):
-        return plan, score(traffic, np.array([u.address for u in trial.units], np.int64), machine)
-
+    assert memory
     roomy = _with_room_for_veneers(trial)
     veneers = _pool_piece(trial, pool)
     hot, spacers = _hot_and_cold(image, _staying(image, plan, memory), plan, roomy, veneers)
     most_padding = min(int(image.flash_bytes * settings.order.padding_share), most_padding)
+    if not cache:
+        placed = in_phase(roomy, traffic, machine, [*hot, veneers], start, most_padding)
+        return _with_offsets(plan, trial, placed, start), score(
+            traffic, unit_addresses(trial, placed), machine
+        )
     reads = constants and cached_reads(moved, constants, cache)
     if constants and reads and len(reads.steps) and most_padding >= _END_STEP:
         is_behind = Span(constants.code.end, memory.span.end).holds_each(reads.addresses)
@@ -99,10 +105,11 @@ def order_hot(
         constants=len(trial.units) if len(roomy.units) > len(trial.units) else None,
     )
     predicted, placed = arrange(problem, settings)
-    slots = _slots(trial, placed[:-1], start)
+    plan = _with_offsets(plan, trial, placed, start)
     if not with_offsets:
-        return replace(plan, ordered=tuple(Slot(slot.unit) for slot in slots)), predicted
-    return replace(plan, ordered=slots, veneer_offset=placed[-1][1] - start), predicted
+        slots = tuple(Slot(slot.unit) for slot in plan.ordered)
+        plan = replace(plan, ordered=slots, veneer_offset=None)
+    return plan, predicted
 
 
 def _staying(image: Image, plan: Plan, memory: Memory) -> list[Piece]:
@@ -148,13 +155,14 @@ def _hot_and_cold(
     return hot, [piece for piece in cold if not adds_veneer(piece)]
 
 
-def _slots(trial: Image, placed: Placed, start: int) -> tuple[Slot, ...]:
-    return tuple(
+def _with_offsets(plan: Plan, trial: Image, placed: Placed, start: int) -> Plan:
+    slots = tuple(
         Slot(trial.units[unit].key, address + offset - start)
-        for piece, address in placed
+        for piece, address in placed[:-1]
         for unit, offset in zip(piece.units, piece.offsets, strict=True)
         if not trial.units[unit].is_veneer
     )
+    return replace(plan, ordered=slots, veneer_offset=placed[-1][1] - start)
 
 
 def _with_own_veneers(trial: Image, piece: Piece) -> Piece:

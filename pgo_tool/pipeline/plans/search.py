@@ -48,7 +48,7 @@ def link_ordered(
     """
     section = first_half(trial.elf)
     slow = project.machine.memory_at(section.address)
-    if not (trial.plan.ordered and slow and slow.cache):
+    if not (trial.plan.ordered and slow and slow.has_wait_states):
         return relink(project, trial.plan, routed=trial.routed)
     pool = Span(trial.elf.addresses["__pgo_anchor"], section.span.end)
     most_padding = min(most_padding, free_bytes(trial.elf, slow)) - _ALIGNMENT_SLACK
