@@ -90,7 +90,6 @@ def test_cold_code_that_has_grown_does_not_push_hot_code(firmware):
 
 def test_a_gain_of_the_stated_size_replaces_the_plan(firmware):
     keep(firmware)
-    firmware.source("main.c", pipeline_source(running=range(STAGES - 4, STAGES)))
     configure(firmware, budget=1200)
     firmware.link()
     new, least = results()["fw.elf"], firmware.cycles
