@@ -362,6 +362,26 @@ def test_a_match_in_a_font_is_chance_if_the_code_reads_only_its_bytes(member):
     assert holders == ({"font"} if member == "words" else set())
 
 
+FLAGS = """
+const union {{ char bytes[32]; u32 words[8]; }} flags = {{.words = {{7, 0x10000000, 32}}}};
+F void classify(u32 at) {{ sink = {read}; }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("read", "is_range"),
+    [
+        ("flags.bytes[at]", False),
+        ("flags.words[at]", True),
+        (" ^ ".join(f"flags.bytes[4 * at + {n}] * {n + 3}" for n in range(4)), True),
+    ],
+)
+def test_a_start_and_a_size_are_chance_in_a_table_of_single_bytes(read, is_range, monkeypatch):
+    monkeypatch.setitem(globals(), "SCRIPT", SCRIPT.replace("ORIGIN = 0,", "ORIGIN = 0x10000000,"))
+    accesses = Audited(BUILDS[0], FLAGS.format(read=read)).facts.accesses
+    assert any(access.user == "flags" for access in accesses) == is_range
+
+
 def assembly(*functions, prefix=""):
     text = '.section .text.{0},"ax"\n.global {0}\n.type {0},%function\n{0}: {1}\n'
     return prefix + "".join(text.format(*function.split(":", 1)) for function in functions)

@@ -292,5 +292,6 @@ def _in_tables(evidence: Evidence) -> Iterator[ConstantAccess]:
             is_scripts = evidence.project.pointers.holder_at(site) is None and any(
                 s.allocated and s.address == start for s in evidence.elf.sections
             )
-            if is_range and holder.size <= _LARGEST_TABLE and not is_scripts:
+            is_range = is_range and holder.size <= _LARGEST_TABLE and not is_scripts
+            if is_range and not 0 < evidence.indexed_bytes(holder) < 4:  # As flags are read.
                 yield ConstantAccess(site, None, evidence.holder_name(site), start, end, True)

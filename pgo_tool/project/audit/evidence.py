@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from pgo_tool.elf.file import STT_OBJECT, Symbol
+from pgo_tool.isa.operands import Use
 from pgo_tool.isa.relocations import Form
 from pgo_tool.model import Flags, Ints, Span
 from pgo_tool.program.address_flow import BlockRoutine
 from pgo_tool.program.dataflow import DataFlow
-from pgo_tool.program.dataflow_values import IRREGULAR, origin_of
+from pgo_tool.program.dataflow_values import IRREGULAR, VARIES, Kind, kind_of, number_of, origin_of
 from pgo_tool.program.flow import NOWHERE, Flow, positions
 from pgo_tool.program.relocations import SymbolKind
 from pgo_tool.project.program import Project
@@ -112,6 +113,17 @@ class Evidence:
         if holder is None:
             return next(s.span for s in self.elf.loaded if s.span.holds(site))
         return Span(site, site + 4)
+
+    def indexed_bytes(self, table: Span) -> int:
+        """How many bytes of an entry the code reads, if each load that is seen to read the table
+        has an index and takes less than a word. Otherwise 0."""
+        data = self.data
+        is_inside = (kind_of(data.result) >= Kind.SMALL) & table.holds_each(number_of(data.result))
+        rows = np.flatnonzero(is_inside & (data.use == Use.LOAD))
+        addresses, sizes = data.result[rows], self.flow["size"][data.index[rows]]
+        if not ((sizes < 4) & (addresses & VARIES != 0)).all():
+            return 0
+        return sum(dict(zip(number_of(addresses).tolist(), sizes.tolist(), strict=True)).values())
 
     def object_at(self, site: int) -> Symbol | None:
         index = bisect_right(self.objects, site, key=lambda symbol: symbol.value) - 1

@@ -8,7 +8,7 @@ import numpy as np
 from pgo_tool.isa.effects import PC, PC_WORD, Op
 from pgo_tool.isa.operands import Use
 from pgo_tool.isa.relocations import Form
-from pgo_tool.model import Flags, Ints, Span
+from pgo_tool.model import Flags, Ints
 from pgo_tool.model.audit import NumericAddress
 from pgo_tool.program.code_map import CodeMap
 from pgo_tool.program.dataflow_values import (
@@ -103,16 +103,7 @@ def _is_table_of_numbers(evidence: Evidence, site: int) -> bool:
         s.span.holds_each(words.astype(np.int64)).sum() for s in elf.sections if s.allocated
     )
     is_sparse = bool(inside * 16 < np.count_nonzero(words))
-    return is_sparse and (table.size > _PAGE // 4 or _is_indexed_in_parts(evidence, table))
-
-
-def _is_indexed_in_parts(evidence: Evidence, table: Span) -> bool:
-    """Whether each load that is seen to read a table has an index, and takes less than a word."""
-    data = evidence.data
-    is_inside = (kind_of(data.result) >= Kind.SMALL) & table.holds_each(number_of(data.result))
-    rows = np.flatnonzero(is_inside & (data.use == Use.LOAD))
-    is_part = (evidence.flow["size"][data.index[rows]] < 4) & (data.result[rows] & VARIES != 0)
-    return bool(len(rows) and is_part.all())
+    return is_sparse and (table.size > _PAGE // 4 or evidence.indexed_bytes(table) > 0)
 
 
 def _plain_words(evidence: Evidence, wanted: Ints) -> Iterator[tuple[int, int]]:
