@@ -15,6 +15,10 @@ from pgo_tool.split.routing import Routed
 from pgo_tool.support.errors import FirmwareError
 from pgo_tool.verify.printed_addresses import with_old_addresses
 
+_DISPLACED = (
+    "\nIts data and heap have moved up in {}, to make room for code. If its output depends on "
+    "their addresses, as a seed may, name those lines in the workload's ignore-lines."
+)
 _REMEDY = (
     "The firmware may depend on where its code is. Keep that code in place with exclude under "
     "[layout], or name lines that show addresses, sizes or times in the workload's ignore-lines."
@@ -49,7 +53,7 @@ def verify(project: Project, linked: Linked, baseline: Sequence[Run]) -> tuple[R
     """Runs the image, and compares each run with the baseline's.
 
     Without workloads, only the boot copy runs. Raises LinkFailed if the firmware does not let moved
-    code run, and FirmwareError for any other difference.
+    code run, or may mind that its data made room for that, and FirmwareError for other differences.
     """
     board = board_for(project, linked)
     try:
@@ -65,11 +69,10 @@ def verify(project: Project, linked: Linked, baseline: Sequence[Run]) -> tuple[R
     for before, after in zip(baseline, runs, strict=True):
         comparable = with_old_addresses(before, after, project.elf, linked.elf)
         if difference := output_difference(before, comparable):
-            for name in sorted(project.displaced.keys() & linked.fast.keys()):
-                difference += f"\nIts data and heap have moved up in {name}, to make room for code."
-            raise FirmwareError(
-                f"verification failed: workload '{before.workload}': {difference}\n{_REMEDY}"
-            )
+            problem = f"workload '{before.workload}': {difference}"
+            if shared := sorted(project.displaced.keys() & linked.fast.keys()):
+                raise LinkFailed(problem + _DISPLACED.format(" and ".join(shared)))
+            raise FirmwareError(f"verification failed: {problem}\n{_REMEDY}")
     return runs
 
 

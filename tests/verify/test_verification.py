@@ -7,6 +7,8 @@ from support.compilers import linker_flags
 from support.images import RAM, address, functions_in, read_report
 from support.tables import FAST, cached_memory, fast_memory
 
+from pgo_tool.elf.file import read_elf
+
 TINY_CACHE = cached_memory(32, ways=1)
 WORK = """
 NOINLINE uint32_t twist(uint32_t x) { return x & 4 ? x * 69069 + 1 : (x >> 3) + 77; }
@@ -120,13 +122,11 @@ def test_an_address_that_is_handed_to_a_peripheral_may_move(tmp_path):
     assert "work" in fast_functions(tmp_path / "fw.elf")
 
 
-def test_output_that_depends_on_where_data_is_gets_a_hint(tmp_path):
+def test_output_that_depends_on_where_data_is_keeps_the_data_there(tmp_path):
     source = """volatile uint32_t seed = 1;
     int main(void) { show("x", work((uint32_t)&seed)); return 0; }"""
-    text = link(
-        tmp_path,
-        bare_command(tmp_path, WORK + source),
-        fast_memory("RAM", "8K") + TINY_CACHE,
-        status=1,
-    )
+    command, config = bare_command(tmp_path, WORK + source), fast_memory("RAM", "8K") + TINY_CACHE
+    text = link(tmp_path, command, config)
+    images = (read_elf(tmp_path / name) for name in ("fw.elf", "fw.elf.pgo/baseline.elf"))
+    assert len({image.addresses["seed"] for image in images}) == 1
     assert "data and heap have moved up in RAM" in text
