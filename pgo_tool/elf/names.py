@@ -9,6 +9,8 @@ from pycxxfilt import demangle
 
 # Not the brackets of a function type, as in `function<void (int)>`, nor those of a namespace.
 _PARAMETERS = re.compile(r"(?<=[^:\s])\((?!anonymous).*| \[clone .*")
+_INNERMOST_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)<[^<>]*>")
+_LONG_NAME = 100
 
 
 def readable(symbol: str) -> str:
@@ -17,6 +19,15 @@ def readable(symbol: str) -> str:
         return (symbol.startswith("_Z") and demangle(symbol)) or symbol
     except ValueError:  # libstdc++ has names of GCC's own.
         return symbol
+
+
+def brief(name: str) -> str:
+    """A readable name for a sentence. A long one has * for its template arguments."""
+    if len(name) <= _LONG_NAME:
+        return name
+    while (outer := _INNERMOST_ARGUMENTS.sub("\0", name)) != name:
+        name = outer
+    return name.replace("\0", "<*>")
 
 
 @cache

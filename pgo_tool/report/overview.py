@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pgo_tool.elf.names import spellings
+from pgo_tool.elf.names import brief, readable, spellings
 from pgo_tool.report.result import AllocationSite, Result, WorkloadResult
 from pgo_tool.support.wording import counted, listed, share
 
@@ -113,8 +113,9 @@ def untrained_code(result: Result) -> str:
         return ""
     waiting.sort(key=lambda function: -function.optimized.code_stall_cycles)
     stalls = sum(function.optimized.code_stall_cycles for function in waiting)
+    names = [brief(readable(function.name)) for function in waiting]
     return (
-        f"Training never ran {listed([function.name for function in waiting])}. Waiting for that "
+        f"Training never ran {listed(names)}. Waiting for that "
         f"code takes {share(stalls, held_out)} of the held-out cycles, which is roughly what "
         "training on it would gain."
     )
@@ -125,7 +126,7 @@ def all_cycles(result: Result) -> int:
 
 
 def site_name(site: AllocationSite) -> str:
-    return spellings(site.function)[-1] + f" ({site.file}:{site.line})" * bool(site.line)
+    return brief(spellings(site.function)[-1]) + f" ({site.file}:{site.line})" * bool(site.line)
 
 
 def costly_allocations(result: Result) -> str:

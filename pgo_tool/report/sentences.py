@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pgo_tool.elf.names import readable
+from pgo_tool.elf.names import brief, readable
 from pgo_tool.model import notes as n
 from pgo_tool.model.reasons import Cause, Reason
 from pgo_tool.report.withheld import withheld_sentence
@@ -314,7 +314,7 @@ def _of_profile(note: n.Note) -> str | None:
         case n.ImporterWarning(profile, warning):
             return f"{profile}: {warning}"
         case n.ProfileUnmatched(profile, image, part, functions):
-            names = f" ({listed(functions)})" if functions else ""
+            names = f" ({_names(functions)})" if functions else ""
             return f"{profile}: {part:.1%} of it matches no function of {image}{names}."
         case n.ProfileOutdated(profile, part):
             return f"{profile}: {part:.1%} of it is in functions that have changed since."
@@ -322,7 +322,7 @@ def _of_profile(note: n.Note) -> str | None:
             return f"Training ran every function that '{workload}' did."
         case n.ProfileUntrained(workload, functions, part, waiting):
             return (
-                f"Training never ran {listed(functions)}, where '{workload}' spends {part:.1%} of "
+                f"Training never ran {_names(functions)}, where '{workload}' spends {part:.1%} of "
                 f"its time. Waiting for that code takes an estimated {waiting:.1%}, which is "
                 "roughly what training on it would gain."
             )
@@ -412,4 +412,4 @@ def _of_output(note: n.Note) -> str | None:
 
 
 def _names(symbols: Sequence[str]) -> str:
-    return listed_once([readable(symbol) for symbol in symbols])
+    return listed_once([brief(readable(symbol)) for symbol in symbols])
