@@ -42,6 +42,14 @@ def test_run_shows_the_console_the_functions_and_the_interrupts(tmp_path):
     assert "Did you mean 'test'?" in wrong
 
 
+def test_a_handler_of_one_block_takes_time(tmp_path):
+    source = """volatile int count;
+    void on_tick(void) { count++; }
+    int main(void) { start_tick(1000); while (count < 10); return 0; }"""
+    (handler,) = run_c(tmp_path, source).activity.handlers
+    assert handler.taken >= 10 and 4 * handler.taken <= handler.ticks <= 8 * handler.taken
+
+
 def test_an_interrupted_run_says_where_its_time_went(tmp_path):
     main = 'int main(void) { crunch(9999); say("up\\n"); for (;;) crunch(1 << 30); }'
     image, config = build(tmp_path, CRUNCH + main), write_config(tmp_path)

@@ -40,7 +40,7 @@ class Handlers:
         )
 
     def _charge(self) -> None:
-        now = self._time.clock
+        now = self._time.ticks
         if self._running:
             self._ticks[self._running[-1]] += now - self._since
         self._since = now

@@ -34,6 +34,11 @@ class Timeline:
         return self._fields[hooks.CLOCK]
 
     @property
+    def ticks(self) -> int:
+        """The clock, with the blocks that have run since the last stable point."""
+        return self._fields[hooks.TICKS]
+
+    @property
     def skipped(self) -> int:
         """The ticks that have passed with no code run."""
         return self._fields[hooks.SKIPPED]
