@@ -1,10 +1,11 @@
 """Lays the large programs out in every way, and counts misses on input that they have not seen.
 
-python tests/benchmarks/layouts.py [--chip CHIP] [--seeds N] [PROGRAM...]
+python tests/benchmarks/layouts.py [--chip CHIP] [--seeds N] [--swap] [PROGRAM...]
 """
 
 import argparse
 import sys
+from dataclasses import replace
 
 import numpy as np
 from bench import CHIPS
@@ -14,9 +15,16 @@ from trial import Trial, expect, header, mean, row, verdict
 INPUTS = "near", "job 1", "job 2"
 
 
-def measure(name, chip, seeds):
+def swapped(program):
+    """Trains on job 2, which is narrower. Its near input is then the training input itself."""
+    job = program.second_job
+    return replace(program, train=job, near=job, second_job=program.train)
+
+
+def measure(name, chip, seeds, swap):
     """Prints a row for each input. Gives how many times fewer misses O1, O2 and `split` have."""
-    t = Trial(build(PROGRAMS[name]), PROGRAMS[name], chip)
+    program = swapped(PROGRAMS[name]) if swap else PROGRAMS[name]
+    t = Trial(replace(build(PROGRAMS[name]), train=program.train), program, chip)
     peer, default = t.best_peer("misses"), t.peer("misses", "default")
     whole = np.array([[(c.misses, c.cycles) for c in t.costs(seed=seed)] for seed in range(seeds)])
     misses, cycles = whole.mean(axis=0).T
@@ -44,11 +52,12 @@ def main():
     parser.add_argument("programs", nargs="*", default=LARGE)
     parser.add_argument("--chip", choices=CHIPS, default="main")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--swap", action="store_true", help=swapped.__doc__)
     arguments = parser.parse_args()
     ours = "`O1`", "`O2`", "`split`", "Spread", "Cycles: default", "Cycles: peer"
     header("Program", "Input", "Default", "Best peer", *ours)
-    chip = CHIPS[arguments.chip]
-    ratios = np.array([measure(name, chip, arguments.seeds) for name in arguments.programs])
+    options = CHIPS[arguments.chip], arguments.seeds, arguments.swap
+    ratios = np.array([measure(name, *options) for name in arguments.programs])
     for title, inputs in ("near", slice(1)), ("both jobs", slice(1, None)):
         means = [mean(ratios[:, way, inputs].ravel()) for way in range(3)]
         row("Geometric mean", title, "", "", *(f"{ratio:.2f}" for ratio in means), "", "", "")
