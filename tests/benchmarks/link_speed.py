@@ -118,7 +118,7 @@ def link_after_edit(folder, argv, args):
     """Before each link, a function that never runs gets longer, which shifts all other code."""
     results = []
     for edit in range(REPEATS + 1):
-        (folder / "unused.s").write_text(UNUSED.format(size=20 * edit))
+        (folder / "unused.s").write_text(UNUSED.format(size=20 * (edit + 1)))
         subprocess.run([argv[0], *programs.CPU, "-c", "unused.s"], cwd=folder, check=True)
         edited = [argv[0], "-Wl,-u,unused", "unused.o", *argv[1:]]
         results.append(link(folder, edited, args, fresh=False, repeats=1))
