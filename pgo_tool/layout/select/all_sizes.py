@@ -63,22 +63,34 @@ def fill(order: Ints, weights: Ints, capacity: int) -> Ints:
 
 
 @native_part
-def _regret(order: Ints, problem: _Problem) -> float:
+def _regret(
+    order: Ints, problem: _Problem, moved: tuple[int, int], fills: Floats, most: float
+) -> float:
+    """Brings `fills` up to date with an order in which the places `moved` have changed.
+
+    A row has a size's value and heat, the first place that is left out and the last that is taken.
+    It gives up once the regret is above `most`.
+    """
     values, heat, weights, limits, best, worst_case_weight = problem
-    free, got, held = limits.copy(), np.zeros(len(limits)), np.zeros(len(limits))
-    for item in order:
-        weight, value, warmth = weights[item], values[item], heat[item]
-        for size in range(len(limits)):
-            fits = weight <= free[size]
-            free[size] -= weight * fits
-            got[size] += value * fits
-            held[size] += warmth * fits
     total = 0.0
     for size in range(len(limits)):
-        lost = 1 - got[size] / best[size] if best[size] else 0.0
+        if moved[1] >= fills[size, 2] and moved[0] <= fills[size, 3]:
+            free, got, held, first_out, last_in = limits[size], 0.0, 0.0, len(order), 0
+            for place in range(len(order)):
+                item = np.uint32(order[place])  # Unsigned indexes are quicker.
+                if weights[item] <= free:
+                    free, got, held = free - weights[item], got + values[item], held + heat[item]
+                    last_in = place
+                else:
+                    first_out = min(first_out, place)
+            fills[size, 0], fills[size, 1] = got, held
+            fills[size, 2], fills[size, 3] = first_out, last_in
+        lost = 1 - fills[size, 0] / best[size] if best[size] else 0.0
         total += lost + worst_case_weight * lost * lost
-        if size and held[size] < held[size - 1]:
-            total += 2 - held[size] / held[size - 1]
+        if size and fills[size, 1] < fills[size - 1, 1]:
+            total += 2 - fills[size, 1] / fills[size - 1, 1]
+        if total > most:
+            break
     return total
 
 
@@ -86,18 +98,20 @@ def _regret(order: Ints, problem: _Problem) -> float:
 def _improve(order: Ints, problem: _Problem, moves: int) -> tuple[float, Ints]:
     """Moves one or two items at a time, mostly near the top, for as long as that helps."""
     np.random.seed(1)
-    lowest = _regret(order, problem)
+    fills = np.zeros((len(problem.limits), 4))
+    lowest = _regret(order, problem, (0, len(order)), fills, np.inf)
     for step in range(moves):
         if lowest < 1e-9:
             break
-        trial = order.copy()
+        trial, trial_fills, first, last = order.copy(), fills.copy(), len(order), 0
         for _ in range(1 + step % 2):
             source = int((len(order) + 1) ** np.random.random()) - 1
             target = int((len(order) + 1) ** np.random.random()) - 1
+            first, last = min(first, source, target), max(last, source, target)
             direction = 1 if target > source else -1
             for place in range(source, target, direction):
                 trial[place], trial[place + direction] = trial[place + direction], trial[place]
-        regret = _regret(trial, problem)
+        regret = _regret(trial, problem, (first, last), trial_fills, lowest)
         if regret < lowest - 1e-9:
-            lowest, order = regret, trial
+            lowest, order, fills = regret, trial, trial_fills
     return lowest, order
