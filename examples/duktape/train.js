@@ -87,7 +87,8 @@ function report() {
     var rows = Object.keys(rooms).map(function (name) {
         return { room: name, celsius: Math.round(rooms[name].mean("celsius") * 10) / 10 };
     });
-    rows.sort(function (a, b) { return b.celsius - a.celsius; });
+    // Duktape's sort is seeded by the heap's address, so ties must not be left to it.
+    rows.sort(function (a, b) { return b.celsius - a.celsius || (a.room < b.room ? -1 : 1); });
     publish("report", rows);
 }
 
