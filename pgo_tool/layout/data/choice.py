@@ -119,11 +119,12 @@ def _fill(
     chosen = np.zeros_like(allowed)
     for rounds_left in range(_ROUNDS, 0, -1):
         answer = np.flatnonzero(knapsack(values * (allowed & ~chosen), weights, free))
-        if weights[allowed & ~chosen & (values > 0)].sum() <= free:
-            chosen[answer] = True
+        if not len(answer):
             break
+        all_fit = weights[allowed & ~chosen & (values > 0)].sum() <= free
+        share = free if all_fit else free / rounds_left
         answer = answer[np.argsort(-values[answer] / weights[answer], kind="stable")]
-        kept = answer[np.cumsum(weights[answer]) - weights[answer] < free / rounds_left]
+        kept = answer[np.cumsum(weights[answer]) - weights[answer] < share]
         chosen[kept], free = True, free - int(weights[kept].sum())
         if rounds_left > 1:
             values = gains.of(memory, moved | chosen)
