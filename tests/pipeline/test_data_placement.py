@@ -518,16 +518,16 @@ def test_a_deadline_also_draws_what_shares_a_line_with_the_data_that_it_waits_fo
     project.compile_flags.append("-fno-toplevel-reorder")
     project.edit_source(
         "KEPT unsigned once(unsigned n) { return",
-        "volatile unsigned first __attribute__((aligned(32))), second;\n"
-        "KEPT unsigned once(unsigned n) { n += first; n += second; return",
+        "const unsigned first[4] __attribute__((aligned(32))) = {1, 2}, second[64] = {3, 4};\n"
+        "KEPT unsigned once(unsigned n) { n += first[n & 1]; n += second[n & 1]; return",
     )
     deadline = '[[deadline]]\nfunction = "once"\ncycles = {}'.format
-    configure(project, deadline(9999), holds='"variables"')
+    configure(project, deadline(9999), holds='"constants"')
     project.link()
     assert project.address("second") not in DTCM
 
     limit = project.report["deadlines"][0]["baseline"] - 10
-    configure(project, deadline(limit), holds='"variables"')
+    configure(project, deadline(limit), holds='"constants"')
     project.link()
 
     assert project.address("first") in DTCM and project.address("second") in DTCM
