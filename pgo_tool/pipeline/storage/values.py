@@ -17,7 +17,7 @@ from pgo_tool.support.release import fingerprint
 _TYPES = {
     name: kind
     for name, kind in vars(model).items()
-    if isinstance(kind, type) and kind.__module__ == model.__name__
+    if isinstance(kind, type) and kind.__module__.startswith(model.__name__)
 }
 _AS_THEY_ARE = {type(None), int, bool, float, bytes}
 
