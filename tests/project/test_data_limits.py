@@ -25,6 +25,8 @@ void *memset(void *to, int c, __SIZE_TYPE__ n)
 { while (n--) ((volatile char *)to)[n] = c; return to; }
 void *memcpy(void *to, const void *from, __SIZE_TYPE__ n)
 { while (n--) ((volatile char *)to)[n] = ((char *)from)[n]; return to; }
+void longjmp(void *state, int value) {}
+void ignore(void *state, int value) {}
 """
 NEIGHBOURS = "".join(
     f'.section .data.{name}, "aw"\n.global {name}\n.type {name}, %object\n.size {name}, 4\n'
@@ -166,6 +168,13 @@ def test_a_plain_address_holds_the_data_at_it_and_below_it(extra, cause):
     limits, keys = limits_of(extra=f"{extra}; output = handle_of_dma.state++")
     assert limits.against_moving(keys["handle_of_dma"], WITH_DMA) == (cause, "main")
     assert limits.against_moving(keys["free_table"], DTCM) is None
+
+
+@pytest.mark.parametrize(("callee", "stays"), [("longjmp", True), ("ignore", False)])
+def test_an_address_that_longjmp_returns_elsewhere_is_lost(callee, stays):
+    call = f"void {callee}(void *, word); {callee}(0, (word)free_indexed)"
+    limits, keys = limits_of(extra=call)
+    assert bool(limits.against_moving(keys["free_indexed"], DTCM)) == stays
 
 
 @pytest.mark.parametrize(
