@@ -30,7 +30,8 @@ def measure(name, chip, seeds, swap):
     misses, cycles = whole.mean(axis=0).T
     spread = whole[:, :, 0].std(axis=0, ddof=min(seeds - 1, 1)) / misses
     split = np.mean([t.ours("misses", split=True, seed=seed) for seed in range(seeds)], axis=0)
-    ratios = peer / np.array([t.peer("misses", "O1"), misses, split])
+    by_instructions = t.peer("misses", "O1") if chip.itcm else default
+    ratios = peer / np.array([by_instructions, misses, split])
     against = [cycles / t.peer("cycles", "default") - 1, cycles / t.best_peer("cycles") - 1]
     for n, title in enumerate(INPUTS):
         row(
