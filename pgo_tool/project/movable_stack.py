@@ -29,8 +29,7 @@ def words_to_top(project: Project) -> list[int]:
     """The words that start-up sets the stack pointer from: vectors and literals, or code."""
     boot, image, table = project.boot, project.image, project.pointers.relocations
     if boot.vectors is None:
-        starts = setters_of_top(project, project.elf, image, boot)
-        return [start + offset for start in starts for offset in (0, 4)]
+        return setters_of_top(project, project.elf, image, boot)
     words = [boot.vectors]
     for site in table.site[(table.target == boot.stack) & (table.form == Form.WORD)].tolist():
         if (index := image.unit_at(site)) is not None and site != boot.vectors:
@@ -41,7 +40,8 @@ def words_to_top(project: Project) -> list[int]:
 
 
 def setters_of_top(project: Project, elf: Elf, image: Image, boot: Boot) -> list[int]:
-    """Where the RISC-V code of one of the project's images sets the stack pointer to its top."""
+    """The pairs of words with which RISC-V code sets the stack pointer to its top, in one of the
+    project's images."""
     table = project.pointers.relocations
     if not isinstance(project.isa, RiscV) or boot.stack is None:
         return []
@@ -50,7 +50,7 @@ def setters_of_top(project: Project, elf: Elf, image: Image, boot: Boot) -> list
     found = []
     for unit in (image.units[image.index[key]] for key in keys):
         found += setters(project.isa, elf.read(unit.address, unit.size), unit.address, boot.stack)
-    return found
+    return [start + offset for start in found for offset in (0, 4)]
 
 
 def against_moving_stack(project: Project, memory: Memory) -> Reason | None:

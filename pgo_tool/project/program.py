@@ -179,8 +179,7 @@ class Project(Program):
 
     def releases(self, *names: str) -> bool:
         """Whether [layout] release vouches for one of these functions, tables or symbols."""
-        patterns = self.config.layout.release
-        return any(is_named([name], pattern) for name in names for pattern in patterns)
+        return any(is_named(names, pattern) for pattern in self.config.layout.release)
 
     def name_at(self, address: int) -> str:
         """The function or the input section that an address is in."""

@@ -424,9 +424,9 @@ def _keep_end(kept: KeptEnd, label: str) -> Iterator[Edit]:
     before: list[Statement] = [_align(kept.align), Assign(label, ".")]
     before += [Inputs(f"*({EMPTY_DATA})", keep=True)] * kept.output.loaded
     for offset, pattern in kept.anchored:
-        before += [Assign(".", f"MAX(., {label} + {offset:#x})"), Inputs(pattern)]
-    before += [Assign(".", f"MAX(., {label} + {kept.others_from:#x})")] * bool(kept.others_from)
-    padding = Assign(".", f"MAX(., {label} + {kept.size:#x})")
+        before += [_pad_to(label, offset), Inputs(pattern)]
+    before += [_pad_to(label, kept.others_from)] * bool(kept.others_from)
+    padding = _pad_to(label, kept.size)
     yield Edit(_before(kept.rule.extent), "".join(f"{statement_text(s)}\n    " for s in before))
     yield Edit(_behind(kept.rule.extent), f" {statement_text(padding)}")
 
@@ -460,9 +460,13 @@ def _advance(origin: int | None, offset: int | None) -> list[Assign]:
     if offset is None:
         return []
     if origin is None:
-        return [Assign(".", f"MAX(., __pgo_ordered + {offset:#x})")]
+        return [_pad_to("__pgo_ordered", offset)]
     # Until calls are relaxed, the origin can lie before the section, which GNU ld cannot compare.
     return [_up_to(f"{origin + offset:#x}")]
+
+
+def _pad_to(label: str, offset: int) -> Assign:
+    return Assign(".", f"MAX(., {label} + {offset:#x})")
 
 
 def _up_to(address: str) -> Assign:

@@ -20,9 +20,8 @@ def with_moved_stack(
     top = project.data.stack.span.end
     if boot.vectors is None:
         top -= top % stack_pointer.ALIGNMENT
-        starts = setters_of_top(project, elf, image, boot)
-        sites = [start + offset for start in starts for offset in (0, 4)]
-        words = dict(zip(sites, stack_pointer.setter(top) * len(starts), strict=True))
+        sites = setters_of_top(project, elf, image, boot)
+        words = dict(zip(sites, stack_pointer.setter(top) * (len(sites) // 2), strict=True))
     else:
         vector, *literals = words_to_top(project)
         words, sites = vector_patches(elf, vector, 0, top), [vector]

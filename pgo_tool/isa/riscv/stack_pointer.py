@@ -2,12 +2,12 @@
 
 from pgo_tool.isa.base import InstructionSet, signed
 from pgo_tool.isa.effects import ZERO, Op
+from pgo_tool.isa.relocations import WORD
 from pgo_tool.isa.riscv.decode import SP
 
 ALIGNMENT = 16
 """The psABI asks this of the stack pointer."""
 _LUI_SP, _AUIPC_SP, _ADDI_SP_SP = 0x137, 0x117, 0x10113
-_WORD = 0xFFFFFFFF
 
 
 def setters(isa: InstructionSet, code: bytes, address: int, top: int) -> list[int]:
@@ -19,7 +19,7 @@ def setters(isa: InstructionSet, code: bytes, address: int, top: int) -> list[in
             return []
         if bits & 0xFFF in (_LUI_SP, _AUIPC_SP) and following & 0xFFFFF == _ADDI_SP_SP:
             base = address * (bits & 0xFFF == _AUIPC_SP)
-            value = base + (bits & ~0xFFF) + signed(following >> 20, 12) & _WORD
+            value = base + (bits & ~0xFFF) + signed(following >> 20, 12) & WORD
             found += [address] * (value == top)
         address += 4 if bits & 3 == 3 else 2
     return found

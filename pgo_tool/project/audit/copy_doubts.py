@@ -138,10 +138,10 @@ def _marked_inside(evidence: Evidence) -> Iterator[tuple[int, Reason]]:
         if not symbol.is_local and symbol.kind != STT_FUNC and symbol.name not in assigned
     ]
     addresses = np.array([symbol.value & ~1 for symbol in symbols], np.int64)
+    holders = flow.image.units_at(addresses)
     for at in np.flatnonzero(positions(marked, addresses) >= 0).tolist():
         if symbols[at].section < len(evidence.elf.sections):
-            patched = int(flow.image.units_at(addresses)[at])
-            yield patched, Reason(Cause.MAY_BE_PATCHED, symbols[at].name)
+            yield int(holders[at]), Reason(Cause.MAY_BE_PATCHED, symbols[at].name)
 
 
 def _caught_faults(evidence: Evidence) -> Iterator[tuple[int, Reason]]:

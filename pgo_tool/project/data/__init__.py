@@ -111,10 +111,10 @@ def _of_stack(reason: Reason | None) -> dict[UnitKey, Reason]:
 
 def _unreleased(project: Project, each: DataObject, doubt: Reason) -> Reason | None:
     """What `pin` and `release` leave of a doubt. A name does not vouch for its section's others."""
-    layout = project.config.layout
+    pins = project.config.layout.pin
 
     def is_vouched(name: str) -> bool:
-        return any(is_named([name], pattern) for pattern in (*layout.pin, *layout.release))
+        return project.releases(name) or any(is_named([name], pin) for pin in pins)
 
     vouched = {symbol.offset for symbol in each.symbols if is_vouched(symbol.name)}
     others = [symbol.name for symbol in each.symbols if symbol.offset not in vouched]

@@ -63,10 +63,15 @@ def sharing_cleaned_lines(followed: Followed) -> Iterator[int]:
 def _stores_to_registers(followed: Followed) -> list[tuple[int, int, Value]]:
     """The instruction, the register and the value of each store of what may be an address."""
     return sorted(
-        (site, number & 0xFFFFFFFF, value)
-        for site, (node, number), value in followed.seen.stores
-        if node == UNKNOWN and number < VARYING
+        (site, register, value)
+        for site, address, value in followed.seen.stores
+        if (register := _plain_number(address)) is not None
     )
+
+
+def _plain_number(value: Value) -> int | None:
+    node, number = value
+    return number & 0xFFFFFFFF if node == UNKNOWN and number < VARYING else None
 
 
 def bound_to_memory(followed: Followed) -> Iterator[tuple[int, Reason]]:
@@ -103,7 +108,7 @@ def tested_for_memory(followed: Followed) -> Iterator[tuple[int, Reason]]:
     for site, left, right, is_ordered in sorted(followed.seen.comparisons):
         for (node, offset), other in (left, right), (right, left):
             own = sets.regions_of((node, 0))
-            number = other[1] & 0xFFFFFFFF if other[0] == UNKNOWN and other[1] < VARYING else 0
+            number = _plain_number(other) or 0
             is_place = number >= LEAST_ADDRESS and any(a <= number <= b for a, b in memories)
             is_place |= other[0] in followed.bounds and other[0] not in own
             is_masked = offset == MIXED and number and UNKNOWN not in own
